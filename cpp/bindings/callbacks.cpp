@@ -1,0 +1,64 @@
+#include "bindings/callbacks.hpp"
+
+namespace conjgrad {
+namespace {
+
+// Whatever is not already in the kernels' form goes to Python, to be converted or refused.
+py::object converter(const char* name) {
+  return py::module_::import("conjgrad._returns").attr(name);
+}
+
+double as_value(const py::object& returned) {
+  if (PyFloat_Check(returned.ptr())) return PyFloat_AS_DOUBLE(returned.ptr());
+  return converter("as_value")(returned).cast<double>();
+}
+
+}  // namespace
+
+py::object Exchange::call(const py::object& function, const Point& point, const py::tuple& args) {
+  lent_ = {};
+  if (scratch_.use_count() != 1) scratch_ = arrays_.space().allocate();  // the user kept the last
+  point.write(arrays_.space(), scratch_);
+  pool::park();
+
+  const py::array x = arrays_.view(scratch_);
+  arguments_.assign(1, x.ptr());
+  for (const py::handle argument : args) arguments_.push_back(argument.ptr());
+  PyObject* result =
+      PyObject_Vectorcall(function.ptr(), arguments_.data(), arguments_.size(), nullptr);
+  if (!result) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(result);
+}
+
+Vector Exchange::lend(py::object returned, const char* what) {
+  lent_ = arrays_.fits(returned)
+              ? std::move(returned)
+              : converter("as_vector")(returned, what, arrays_.shape(), arrays_.dtype());
+  return arrays_.lend(lent_);
+}
+
+Evaluation PythonObjective::evaluate(const Point& point, const Vector& spare) {
+  if (!joint()) {
+    const double at_point = value(point, spare);
+    if (!std::isfinite(at_point)) return {at_point, nullptr};
+    ++budget_.gradients;
+    return {at_point, exchange_.lend(exchange_.call(jac_, point, args_), "the gradient")};
+  }
+  ++budget_.values;
+  ++budget_.gradients;
+  py::object returned = exchange_.call(fun_, point, args_);
+  if (!PyTuple_Check(returned.ptr()) || PyTuple_GET_SIZE(returned.ptr()) != 2) {
+    returned = converter("as_pair")(returned);
+  }
+  const auto pair = py::reinterpret_borrow<py::tuple>(returned);
+  const double at_point = as_value(pair[0]);
+  return {at_point, std::isfinite(at_point) ? exchange_.lend(pair[1], "the gradient") : nullptr};
+}
+
+double PythonObjective::value(const Point& point, const Vector& spare) {
+  if (joint()) return evaluate(point, spare).value;
+  ++budget_.values;
+  return as_value(exchange_.call(fun_, point, args_));
+}
+
+}  // namespace conjgrad

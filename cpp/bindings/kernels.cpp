@@ -1,0 +1,82 @@
+// The vector-space operations on NumPy arrays, so that tests can check each against NumPy.
+#include "bindings/arrays.hpp"
+
+namespace conjgrad {
+namespace {
+
+using Self = const ArraySpace&;
+using Arrays = std::vector<py::array>;
+using Numbers = std::vector<double>;
+
+Vector lend_optional(Self self, const py::object& array) {
+  return array.is_none() ? nullptr : self.lend(array);
+}
+
+std::vector<Vector> lend_all(Self self, const Arrays& arrays, std::size_t expected) {
+  if (arrays.size() != expected || expected > kMaxMemory) throw py::value_error("bad list length");
+  std::vector<Vector> vectors;
+  for (const py::array& array : arrays) vectors.push_back(self.lend(array));
+  return vectors;
+}
+
+auto combine(Self self, py::array out, const Numbers& weights, const Arrays& arrays, py::array g) {
+  const auto vectors = lend_all(self, arrays, weights.size());
+  std::vector<Term> terms;
+  for (std::size_t j = 0; j < vectors.size(); ++j) terms.push_back({weights[j], &vectors[j]});
+  const Heading heading = self.space().combine(self.lend(out), terms, self.lend(g));
+  return std::tuple(heading.slope, heading.square, heading.reach);
+}
+
+auto advance(Self self, py::array x, py::array g, py::array y, py::array d, py::array trial,
+             double step, double ratio, double unit, py::object scaling, bool scaled,
+             py::object kept, double kept_step, const Arrays& past) {
+  const auto directions = lend_all(self, past, past.size());
+  Numbers past_g(past.size()), past_y(past.size());
+  const Moved m = self.space().advance(
+      {self.lend(x), self.lend(g), self.lend(y), self.lend(d), self.lend(trial), step, ratio, unit,
+       lend_optional(self, scaling), scaled, lend_optional(self, kept), kept_step,
+       Past{directions, past_g, past_y}});
+  return std::tuple(
+      Numbers{m.x_norm, m.gradient_norm, m.dg, m.dy, m.gy, m.gg, m.yy, m.scaled_yy, m.scaled_dd},
+      past_g, past_y);
+}
+
+auto rescale(Self self, py::array out, py::array scaling, bool scaled, py::array g, py::array d,
+             const Arrays& arrays, const Numbers& weights, double unit, double per_dd,
+             double per_yy) {
+  const auto changes = lend_all(self, arrays, std::max<std::size_t>(weights.size(), 1));
+  Numbers products(changes.size());
+  const double yy =
+      self.space().rescale({self.lend(out), self.lend(scaling), scaled, self.lend(g), self.lend(d),
+                            changes, weights, unit, per_dd, per_yy, products});
+  return std::tuple(yy, products);
+}
+
+}  // namespace
+
+void register_kernels(py::module_& module) {
+  py::class_<ArraySpace>(module, "Kernels", py::module_local())
+      .def(py::init<const py::array&, int>())
+      .def("combine", &combine)
+      .def("advance", &advance)
+      .def("rescale", &rescale)
+      .def("fill",
+           [](Self self, py::array out, double value) { self.space().fill(self.lend(out), value); })
+      .def("copy", [](Self self, py::array out,
+                      py::array in) { self.space().copy(self.lend(out), self.lend(in)); })
+      .def("dot", [](Self self, py::array a,
+                     py::array b) { return self.space().dot(self.lend(a), self.lend(b)); })
+      .def("max_norm", [](Self self, py::array v) { return self.space().max_norm(self.lend(v)); })
+      .def("place",
+           [](Self self, py::array out, py::array x, double step, py::array d) {
+             self.space().place(self.lend(out), self.lend(x), step, self.lend(d));
+           })
+      .def("jitter", [](Self self, py::array out, py::array x,
+                        double floor) { self.space().jitter(self.lend(out), self.lend(x), floor); })
+      .def("coordinate_steps", [](Self self, py::array d, double step, py::array g, py::array moved,
+                                  double limit) {
+        self.space().coordinate_steps(self.lend(d), step, self.lend(g), self.lend(moved), limit);
+      });
+}
+
+}  // namespace conjgrad

@@ -1,0 +1,56 @@
+// A solver's state as a dict of plain arrays and floats.
+#pragma once
+
+#include "bindings/arrays.hpp"
+#include "solvers/archive.hpp"
+
+namespace conjgrad {
+
+class StateWriter final : public Archive {
+ public:
+  explicit StateWriter(const ArraySpace& arrays) : arrays_(arrays) {}
+
+  void numbers(const std::string& name, std::span<double> values) override {
+    state[name.c_str()] = std::vector(values.begin(), values.end());
+  }
+  void vector(const std::string& name, const Vector& vector) override {
+    state[name.c_str()] = arrays_.copy(vector);
+  }
+
+  py::dict state;
+
+ private:
+  const ArraySpace& arrays_;
+};
+
+class StateReader final : public Archive {
+ public:
+  StateReader(const ArraySpace& arrays, py::dict state)
+      : arrays_(arrays), state_(std::move(state)) {}
+
+  void numbers(const std::string& name, std::span<double> values) override {
+    const auto stored = field(name).cast<std::vector<double>>();
+    if (stored.size() != values.size()) throw mismatch(name);
+    std::ranges::copy(stored, values.begin());
+  }
+  void vector(const std::string& name, const Vector& vector) override {
+    const py::object stored = field(name);
+    if (!arrays_.fits(stored)) throw mismatch(name);
+    arrays_.space().copy(vector, arrays_.lend(stored));
+  }
+
+ private:
+  static py::value_error mismatch(const std::string& name) {
+    return py::value_error("the state is from another method or problem: see its '" + name + "'");
+  }
+
+  py::object field(const std::string& name) const {
+    if (!state_.contains(name)) throw mismatch(name);
+    return state_[name.c_str()];
+  }
+
+  const ArraySpace& arrays_;
+  py::dict state_;
+};
+
+}  // namespace conjgrad

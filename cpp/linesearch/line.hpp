@@ -1,0 +1,72 @@
+// What every line search works with: scalars along one line.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace conjgrad {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+
+struct Sample {
+  double step = 0;
+  double value = 0;
+  double slope = 0;
+
+  bool finite() const { return std::isfinite(value) && std::isfinite(slope); }
+};
+
+// By how much the values at a and b differ from what their slopes imply. Zero on a parabola.
+inline double trapezoid_error(const Sample& a, const Sample& b) {
+  return b.value - a.value - (b.step - a.step) * (a.slope / 2 + b.slope / 2);
+}
+
+class Line {
+ public:
+  virtual ~Line() = default;
+  virtual Sample sample(double step) = 0;
+  virtual double value(double step) = 0;
+  // Whether the run's limits allow another evaluation.
+  virtual bool affordable() = 0;
+};
+
+// How far apart two values must be before they say which point is lower.
+struct Noise {
+  double relative = 0;  // the rounding to expect, as a fraction of the value
+  double observed = 0;  // more than that, seen lately: cancellation, or lower precision inside
+  double ceiling = 0;   // a rise above this is never noise
+
+  double at(double value) const { return std::max(relative * std::abs(value), observed); }
+};
+
+struct Search {
+  Sample origin;
+  double first_step = 1;
+  double max_step = kInfinity;  // the user's cap, at which a search may end
+  double horizon = kInfinity;   // a line that still falls here is taken to fall for ever
+  double x_size = 0;            // the step that moves x by its own size
+  double epsilon = 0;           // the precision of x
+};
+
+enum class Ending {
+  found,
+  unaffordable,
+  unbounded,
+  blocked,       // by values that are not finite
+  contradicted,  // values rise where slopes say that they fall
+  unresolved,    // rounding hides any better point
+};
+
+struct Found {
+  Ending ending = Ending::found;
+  Sample sample = {};  // when found, the last one taken
+  double ratio = 1;    // the minimum is at ratio * sample.step
+};
+
+// The factor by which to lengthen a step that has fallen short `misses` times. It is gentle at
+// first, so as not to jump a well, and then crosses any number of decades in a few trials.
+inline double growth(int misses) { return std::exp2(2 * std::max(1, misses - 4)); }
+
+}  // namespace conjgrad

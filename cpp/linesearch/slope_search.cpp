@@ -1,0 +1,194 @@
+#include "linesearch/slope_search.hpp"
+
+#include "linesearch/interpolation.hpp"
+
+namespace conjgrad {
+namespace {
+
+constexpr int kMaxTrials = 80;
+
+// The line falls at `low`. Once there is a `high`, a minimum lies between the two.
+class Bracket {
+ public:
+  Bracket(Line& line, const Search& search, Noise& noise)
+      : line_(line), search_(search), noise_(noise), low_(search.origin), last_(search.origin) {}
+
+  // The next sample; nothing once the search can go no further.
+  std::optional<Sample> next() {
+    if (trials_ >= kMaxTrials || collapsed() || unbounded()) return std::nullopt;
+    affordable_ = line_.affordable();
+    if (!affordable_) return std::nullopt;
+    const double step = trials_ == 0 ? search_.first_step : high_ ? inner_step() : outer_step();
+    before_last_ = last_;
+    last_ = line_.sample(std::min(step, search_.max_step));
+    ++trials_;
+    learn_noise();
+    return last_;
+  }
+
+  double noise() const { return noise_.at(search_.origin.value); }
+
+  bool no_higher(const Sample& trial) const {
+    return trial.finite() && trial.value <= low_.value + noise();
+  }
+
+  bool falls_enough(const Sample& trial) const {
+    const double promised = (trial.step - low_.step) * low_.slope;
+    // A level sample must have gained a fair share of that, or it may be on a plateau past the
+    // well.
+    const double share = std::abs(trial.slope) < -1e-3 * low_.slope ? 0.1 : 1e-4;
+    return trial.finite() && trial.value <= low_.value + share * promised + noise();
+  }
+
+  // Makes the last sample the low end if `lower` and the line still falls there, else the high end.
+  void narrow(bool lower) {
+    const double width_before = width();
+    if (lower && last_.slope < 0) {
+      low_ = last_;
+    } else {
+      high_ = last_;
+    }
+    if (lower && (!best_ || better(last_, *best_))) best_ = last_;
+    const bool flatter = std::abs(last_.slope) < std::abs(before_last_.slope) / 4;
+    slow_trials_ = width() > width_before / 2 && !flatter ? slow_trials_ + 1 : 0;
+    walls_ = last_.finite() ? 0 : walls_ + 1;
+  }
+
+  bool at_cap() const { return low_.step >= search_.max_step; }
+
+  // Whether slopes that are all but zero have stopped rising in step order.
+  bool slope_is_noise() const {
+    return high_ && high_->slope >= 0 && (last_.slope < low_.slope || last_.slope > high_->slope) &&
+           std::max(-low_.slope, high_->slope) < -1e-4 * search_.origin.slope;
+  }
+
+  // Ends a search that met no stopping rule: at the best sample if that is progress.
+  Found give_up() {
+    if (!affordable_) return {Ending::unaffordable};
+    if (unbounded()) return {Ending::unbounded};
+    const Sample& origin = search_.origin;
+    if (best_ && (best_->value < origin.value - noise() ||
+                  std::abs(best_->slope) < std::abs(origin.slope) / 2)) {
+      if (best_->step == last_.step) return {Ending::found, last_};
+      if (!line_.affordable()) return {Ending::unaffordable};
+      const Sample again = line_.sample(best_->step);
+      return again.finite() ? Found{Ending::found, again} : Found{Ending::blocked};
+    }
+    if (high_ && !high_->finite()) return {Ending::blocked};
+    return {contradicted_ && high_ && high_->slope < 0 ? Ending::contradicted : Ending::unresolved};
+  }
+
+ private:
+  double width() const { return high_ ? high_->step - low_.step : kInfinity; }
+
+  bool better(const Sample& a, const Sample& b) const {
+    const bool tie = std::abs(a.value - b.value) <= noise();
+    return tie ? std::abs(a.slope) < std::abs(b.slope) : a.value < b.value;
+  }
+
+  bool unbounded() const {
+    return last_.value == -kInfinity || (!high_ && low_.step >= search_.horizon);
+  }
+
+  // Small entries of x resolve finer steps than its largest does, so they get a few trials more.
+  bool collapsed() const {
+    if (!high_) return false;
+    const double finest = search_.epsilon * (high_->step + (trials_ > 5 ? search_.x_size : 0));
+    return width() <= 2 * finest;
+  }
+
+  double outer_step() const {
+    const double predicted = predicted_minimum(before_last_, low_, noise());
+    const double blind = growth(trials_) * low_.step;
+    if (!(predicted > low_.step)) return blind;
+    const double stride = low_.step - before_last_.step;
+    // Predictions that keep falling short would only creep along an exponential tail.
+    const double least = trials_ > 2 ? low_.step + 2 * stride : 0;
+    return std::max(least, std::min(predicted, 25 * blind));
+  }
+
+  double inner_step() const {
+    if (!high_->finite()) return low_.step + width() / (low_.step > 0 ? 2 : growth(walls_ + 3));
+    const auto inside = [&](double step) { return step > low_.step && step < high_->step; };
+    if (slow_trials_ < 2) {
+      // The last two samples are the most local, and converge fastest.
+      const bool closing = before_last_.finite() && last_.finite() &&
+                           std::abs(last_.step - before_last_.step) < width();
+      const double local = closing ? predicted_minimum(before_last_, last_, noise()) : kNaN;
+      if (inside(local)) return local;
+      const double predicted = predicted_minimum(low_, *high_, noise());
+      if (inside(predicted)) return predicted;
+    }
+    // Halve the bracket: in decades, if it spans several.
+    const bool wide = low_.step > 0 && high_->step > 16 * low_.step;
+    return wide ? std::sqrt(low_.step) * std::sqrt(high_->step) : low_.step + width() / 2;
+  }
+
+  // A rise between two samples that both slope down is a hump, noise or a wrong gradient. Over a
+  // short step, and far steeper than the slopes, it is noise, and may have set `high` falsely.
+  void learn_noise() {
+    const double rise = last_.value - low_.value;
+    if (!last_.finite() || rise <= noise() || last_.slope >= 0) return;
+    const double stride = last_.step - low_.step;
+    const double steepest = std::max(-low_.slope, -last_.slope);
+    const bool alike = std::abs(last_.slope - low_.slope) < steepest / 2;
+    if (alike && stride < 1e-3 * search_.x_size && rise > 4 * stride * steepest &&
+        rise < noise_.ceiling) {
+      noise_.observed = 4 * rise;
+      if (high_ && high_->value <= low_.value + noise() && high_->slope < 0) high_.reset();
+    } else if (stride > std::sqrt(search_.epsilon) * search_.x_size) {
+      contradicted_ = true;
+    }
+  }
+
+  Line& line_;
+  const Search& search_;
+  Noise& noise_;
+  Sample low_, last_, before_last_;
+  std::optional<Sample> high_, best_;
+  int trials_ = 0;
+  int slow_trials_ = 0;  // in a row, that hardly narrowed the bracket
+  int walls_ = 0;        // samples in a row that were not finite
+  bool affordable_ = true;
+  bool contradicted_ = false;
+};
+
+}  // namespace
+
+Found wolfe_search(Line& line, const Search& search, Noise& noise, double flatness,
+                   OneEvaluationRule* shortcut) {
+  Bracket bracket(line, search, noise);
+  while (const auto trial = bracket.next()) {
+    if (shortcut && trial->finite()) {
+      const auto ratio = shortcut->ratio(search.origin, *trial, bracket.noise());
+      if (ratio && *ratio * trial->step <= search.max_step) return {Ending::found, *trial, *ratio};
+    }
+    const bool lower = bracket.falls_enough(*trial);
+    if (lower && std::abs(trial->slope) <= -flatness * search.origin.slope) {
+      return {Ending::found, *trial};
+    }
+    bracket.narrow(lower);
+    if (bracket.at_cap()) return {Ending::found, *trial};
+  }
+  return bracket.give_up();
+}
+
+Found exact_search(Line& line, const Search& search, Noise& noise) {
+  const double flat = -16 * search.epsilon * search.origin.slope;
+  Bracket bracket(line, search, noise);
+  while (const auto trial = bracket.next()) {
+    if (bracket.falls_enough(*trial)) {
+      const double correction = std::abs(secant_minimum(search.origin, *trial) - trial->step);
+      const bool parabola = std::abs(trapezoid_error(search.origin, *trial)) <= bracket.noise();
+      const bool unresolvable = parabola && correction <= search.epsilon * search.x_size / 4;
+      if (std::abs(trial->slope) <= flat || unresolvable || bracket.slope_is_noise()) {
+        return {Ending::found, *trial};
+      }
+    }
+    bracket.narrow(bracket.no_higher(*trial));
+    if (bracket.at_cap()) return {Ending::found, *trial};
+  }
+  return bracket.give_up();
+}
+
+}  // namespace conjgrad

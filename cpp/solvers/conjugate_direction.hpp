@@ -1,0 +1,42 @@
+// Steepest descent, and conjugate gradients with a named beta.
+#pragma once
+
+#include "solvers/beta.hpp"
+#include "solvers/direction.hpp"
+
+namespace conjgrad {
+
+class ConjugateDirection final : public Direction {
+ public:
+  ConjugateDirection(Iterate& here, Preconditioner preconditioner, Beta formula, Restarts restarts);
+
+  Aim aim() override;
+  Workspace workspace() const override { return work_; }
+  Move plan() override;
+  void learn(const Heading& heading, double step, const Moved& moved) override;
+  bool restart() override;
+  Workspace lend() override;
+  double flatness() const override { return 0.1; }
+  void exchange(Archive& archive) override;
+
+ private:
+  void precondition(const Vector& z);
+  bool due_for_restart(double z_norm) const;
+  Aim steepest(const Vector& z, double z_norm);
+  Aim predict(const Heading& heading, double beta) const;
+
+  Iterate& here_;
+  Preconditioner preconditioner_;
+  Beta formula_;
+  Restarts restarts_;
+  Workspace work_;
+
+  // z stands for unit * M⁻¹g throughout, which keeps every product in range. No beta sees it.
+  double unit_ = 1;
+  Products products_;
+  double curvature_ = kNaN;  // along the last step, per d·Md
+  Index steps_ = 0;          // since the last reset
+  bool lent_ = false;
+};
+
+}  // namespace conjgrad

@@ -1,0 +1,114 @@
+#include "solvers/descent.hpp"
+
+#include <utility>
+
+namespace conjgrad {
+namespace {
+
+// Troubles that a real gradient or another direction may cure.
+bool curable(Status trouble) {
+  return trouble == Status::precision_limit || trouble == Status::gradient_mismatch ||
+         trouble == Status::not_finite;
+}
+
+}  // namespace
+
+std::optional<Status> Descent::check() {
+  const std::optional<Status> trouble = std::exchange(trouble_, std::nullopt);
+  if (trouble && !curable(*trouble)) return trouble;
+  if (!trouble && !stopping_.promising() && !(rough() && stopping_.close())) return std::nullopt;
+
+  // Neither success nor a diagnosis may rest on an interpolated or a rough gradient.
+  const bool inexact = !here_.evaluated || rough();
+  if (inexact) {
+    if (rough()) remedy_ = Remedy::none;
+    if (const auto limit = make_exact()) return limit;
+  }
+  if (stopping_.gtol && stopping_.promising()) return Status::converged;
+  if (!trouble) return stopping_.promising() ? examine(trouble) : std::nullopt;
+
+  if (remedy_ == Remedy::none) {
+    remedy_ = Remedy::restart;
+    if (restart() || inexact) return std::nullopt;
+  }
+  return examine(trouble);
+}
+
+std::optional<Status> Descent::make_exact() {
+  // Central differences cost twice as much, and there must be room to retreat.
+  if (const auto limit = here_.refusal(rough() ? 3 : 1)) return limit;
+  here_.objective.refine();
+  here_.evaluate();
+  return std::nullopt;
+}
+
+std::optional<Status> Descent::examine(std::optional<Status> trouble) {
+  // Differences do disagree with the values, once they are all error.
+  if (trouble == Status::gradient_mismatch &&
+      here_.objective.gradient_source() != Gradient::given) {
+    trouble = Status::precision_limit;
+  }
+  if (const auto limit = here_.refusal(kProbeEvaluations)) return limit;
+  const double relative = trouble ? stopping_.tolerance.loose : stopping_.tolerance.tight;
+  const Probe found = probe(here_, workspace(), stopping_.negligible(relative), options_.max_move);
+  stopping_.defer();
+
+  switch (found.finding) {
+    case Probe::Finding::mismatch: return Status::gradient_mismatch;
+    case Probe::Finding::saddle:
+      if (trouble && std::exchange(remedy_, Remedy::detour) == Remedy::detour) return trouble;
+      here_.retreat();
+      restart();
+      return std::nullopt;
+    case Probe::Finding::minimum:
+      if (!stopping_.gtol && trouble.value_or(Status::precision_limit) == Status::precision_limit) {
+        return Status::converged;
+      }
+      break;
+    case Probe::Finding::descent: break;
+  }
+  if (trouble && std::exchange(remedy_, Remedy::detour) == Remedy::detour) return trouble;
+  return found.heading.slope < 0 && follow(found.heading) ? std::nullopt : trouble;
+}
+
+bool Descent::succeed(const Heading& heading, double step, const Moved& moved) {
+  stopping_.record(moved.dy / step / heading.square, step * heading.reach);
+  if (stopping_.progressed()) remedy_ = Remedy::none;
+  if (stopping_.stalled()) trouble_ = Status::precision_limit;
+  if (here_.x_norm > here_.horizon() && !trouble_) trouble_ = Status::unbounded;
+  return true;
+}
+
+bool Descent::fail(Status trouble) {
+  trouble_ = trouble;
+  return false;
+}
+
+Status Descent::uphill(const Heading& heading) const {
+  return options_.preconditioner && !(heading.slope == 0 && heading.reach > 0)
+             ? Status::indefinite_preconditioner
+             : Status::precision_limit;
+}
+
+Status Descent::finish(Status status) {
+  here_.settle();
+  if (stopping_.gtol && stopping_.promising() && !rough() && status != Status::stopped) {
+    return Status::converged;
+  }
+  if (status != Status::converged && here_.worse_than_best() &&
+      here_.budget.values_left() >= here_.objective.cost()) {
+    here_.retreat();
+  }
+  return status;
+}
+
+void Descent::exchange(Archive& archive) {
+  here_.exchange(archive);
+  stopping_.exchange(archive);
+  archive.number("remedy", remedy_);
+  Status trouble = trouble_.value_or(Status::converged);
+  archive.number("trouble", trouble);
+  trouble_ = trouble == Status::converged ? std::nullopt : std::optional(trouble);
+}
+
+}  // namespace conjgrad

@@ -1,0 +1,61 @@
+// What line-search descent and rate descent share: deciding when to stop, and with what status.
+#pragma once
+
+#include "solvers/iterate.hpp"
+#include "solvers/probe.hpp"
+#include "solvers/run.hpp"
+#include "solvers/stopping.hpp"
+
+namespace conjgrad {
+
+struct DescentOptions {
+  std::optional<double> gtol = {};
+  double max_move = kInfinity;  // of any coordinate, in one step
+  Preconditioner preconditioner = {};
+};
+
+class Descent : public Stepper {
+ public:
+  std::optional<Status> check() final;
+  // Settles on an evaluated point, the best one if the run failed, and returns the final status.
+  Status finish(Status status);
+  virtual void exchange(Archive& archive);
+
+  // The last step, as a multiple of the direction, and the old direction's weight in that one.
+  double last_step = 0;
+  double last_beta = 0;
+
+ protected:
+  Descent(Iterate& here, DescentOptions options)
+      : here_(here), options_(std::move(options)), stopping_(here, options_.gtol) {}
+
+  // Forgets what earlier steps taught. Returns false if there was nothing to forget.
+  virtual bool restart() = 0;
+  // Gives up two vectors to the probe.
+  virtual Workspace workspace() = 0;
+  // Offers the workspace's direction for the next step. Returns whether it will be taken.
+  virtual bool follow(const Heading&) { return false; }
+
+  // A step ends in one of these two, and returns what they return.
+  bool succeed(const Heading& heading, double step, const Moved& moved);
+  bool fail(Status trouble);
+  // Why even the steepest direction does not go down.
+  Status uphill(const Heading& heading) const;
+
+  Iterate& here_;
+  const DescentOptions options_;
+
+ private:
+  // What has been tried since the last progress.
+  enum class Remedy { none, restart, detour };
+
+  bool rough() const { return here_.objective.gradient_source() == Gradient::forward_differences; }
+  std::optional<Status> make_exact();
+  std::optional<Status> examine(std::optional<Status> trouble);
+
+  Stopping stopping_;
+  std::optional<Status> trouble_;
+  Remedy remedy_ = Remedy::none;
+};
+
+}  // namespace conjgrad

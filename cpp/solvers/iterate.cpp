@@ -1,0 +1,184 @@
+#include "solvers/iterate.hpp"
+
+#include <stdexcept>
+#include <string>
+
+#include "linesearch/one_evaluation.hpp"
+
+namespace conjgrad {
+
+Iterate::Iterate(Space& space, Objective& objective, Budget& budget, const Vector& start)
+    : space(space),
+      objective(objective),
+      budget(budget),
+      x(space.allocate()),
+      gradient(space.allocate()),
+      best_x_(space.allocate()) {
+  space.copy(x, start);
+  x_norm = space.max_norm(x);
+  if (std::isnan(x_norm)) throw std::invalid_argument("x0 contains NaN or infinity");
+  start_size_ = size();
+}
+
+void Iterate::start() {
+  if (budget.values_left() < objective.cost()) {
+    throw std::invalid_argument("maxfev is below the " + std::to_string(objective.cost()) +
+                                " calls that one gradient by finite differences takes");
+  }
+  evaluate_here();
+  accept_start();
+  if (std::isnan(gradient_norm)) {
+    throw std::invalid_argument("the gradient contains NaN or infinity at the starting point");
+  }
+}
+
+void Iterate::start_without_gradient() {
+  value = objective.value({x}, gradient);
+  note(value, 0);
+  accept_start();
+}
+
+void Iterate::accept_start() {
+  if (!std::isfinite(value)) {
+    throw std::invalid_argument("fun returned " + std::to_string(value) +
+                                " at the starting point, where it must be finite");
+  }
+  start_value_ = value;
+  update_noise();
+}
+
+void Iterate::evaluate_here() {
+  const Evaluation evaluation = objective.evaluate({x}, gradient);
+  value = evaluation.value;
+  evaluation.gradient ? space.copy(gradient, evaluation.gradient) : space.fill(gradient, kNaN);
+  gradient_norm = space.max_norm(gradient);
+  evaluated = true;
+  if (!std::isnan(gradient_norm)) note(value, 0);
+}
+
+void Iterate::evaluate() {
+  evaluate_here();
+  if (std::isnan(gradient_norm) || value > start_value_ + noise.ceiling) retreat();
+}
+
+void Iterate::retreat() {
+  if (!best_step_) std::swap(x, best_x_);
+  best_step_ = 0;
+  x_norm = space.max_norm(x);
+  evaluate_here();
+  best_value_ = value;
+}
+
+void Iterate::settle() {
+  if (evaluated) return;
+  // With one evaluation left, only the point that is known to be good is safe.
+  budget.values_left() >= 2 * objective.cost() ? evaluate() : retreat();
+}
+
+Sample Iterate::sample(const Vector& direction, double step, const Vector& spare) {
+  const Evaluation trial = objective.evaluate({x, step, direction}, spare);
+  trial_gradient_ = trial.gradient;
+  const Sample sample{step, trial.value,
+                      trial.gradient ? space.dot(trial.gradient, direction) : kNaN};
+  if (sample.finite()) note(trial.value, step);
+  return sample;
+}
+
+double Iterate::value_at(const Vector& direction, double step, const Vector& spare) {
+  const double trial = objective.value({x, step, direction}, spare);
+  if (std::isfinite(trial)) note(trial, step);
+  return trial;
+}
+
+Moved Iterate::advance(Move move, const Sample& trial, double ratio) {
+  move.x = x;
+  move.gradient = gradient;
+  move.trial_gradient = trial_gradient_;
+  move.trial_step = trial.step;
+  move.ratio = ratio;
+  evaluated = ratio == 1;
+  if (evaluated && trial.value <= best_value_) {
+    best_step_ = 0;
+  } else if (best_step_) {
+    move.kept = best_x_;
+    move.kept_step = *best_step_;
+    best_step_.reset();
+  }
+  const Moved moved = space.advance(move);
+  value = evaluated ? trial.value : value_at_minimum(trial, ratio);
+  x_norm = moved.x_norm;
+  gradient_norm = moved.gradient_norm;
+  noise.observed *= 0.9;  // noise that is still there will be seen again
+  update_noise();
+  return moved;
+}
+
+void Iterate::stay(const Vector& direction) {
+  if (best_step() == 0) return;
+  space.place(best_x_, x, *best_step_, direction);
+  best_step_.reset();
+}
+
+Search Iterate::search(const Heading& heading, double max_move) const {
+  return {.origin = {0, value, heading.slope},
+          .max_step = max_move / heading.reach,
+          .horizon = horizon() / heading.reach,
+          .x_size = x_norm / heading.reach,
+          .epsilon = space.epsilon()};
+}
+
+double Iterate::blind_step(const Heading& heading, bool cautious) const {
+  return (cautious ? 0.1 : 0.5) * size() / heading.reach;
+}
+
+double Iterate::horizon() const {
+  return std::max(start_size_, 1.0) / std::pow(space.epsilon(), 3);
+}
+
+Status Iterate::diagnose(Ending ending) {
+  switch (ending) {
+    case Ending::unaffordable: return refusal().value_or(Status::max_evaluations);
+    case Ending::unbounded: return Status::unbounded;
+    case Ending::blocked: return Status::not_finite;
+    case Ending::contradicted: return Status::gradient_mismatch;
+    default: return Status::precision_limit;
+  }
+}
+
+void Iterate::note(double new_value, double step) {
+  precision_.note(new_value);
+  // Rounding in a sum grows like the square root of its length.
+  noise.relative = precision_.epsilon(space) * (8 + std::sqrt(space.size()) / 4);
+  if (new_value < best_value_) {
+    best_value_ = new_value;
+    best_step_ = step;
+  }
+}
+
+void Iterate::update_noise() {
+  noise.ceiling = 1e-4 * (std::abs(value) + std::abs(start_value_ - value));
+}
+
+void Iterate::exchange(Archive& archive) {
+  archive.vector("x", x);
+  archive.vector("gradient", gradient);
+  archive.number("value", value);
+  archive.number("x_norm", x_norm);
+  archive.number("gradient_norm", gradient_norm);
+  archive.number("evaluated", evaluated);
+  archive.number("start.value", start_value_);
+  archive.number("start.size", start_size_);
+  archive.number("noise.relative", noise.relative);
+  archive.number("noise.observed", noise.observed);
+  archive.number("noise.single", precision_.single);
+  update_noise();
+
+  bool best_is_here = best_step_.has_value();
+  archive.number("best.is_here", best_is_here);
+  best_step_ = best_is_here ? std::optional(0.0) : std::nullopt;
+  archive.number("best.value", best_value_);
+  if (!best_is_here) archive.vector("best.x", best_x_);
+  objective.exchange(archive);
+}
+
+}  // namespace conjgrad

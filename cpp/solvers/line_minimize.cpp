@@ -1,0 +1,40 @@
+#include "solvers/line_minimize.hpp"
+
+#include "linesearch/slope_search.hpp"
+#include "linesearch/value_search.hpp"
+
+namespace conjgrad {
+
+LineMinimum line_minimize(Iterate& here, const Vector& direction) {
+  Space& space = here.space;
+  const bool has_gradient = here.objective.gradient_source() == Gradient::given;
+  has_gradient ? here.start() : here.start_without_gradient();
+
+  const double slope = has_gradient ? space.dot(here.gradient, direction) : 0;
+  const double sign = slope > 0 ? -1 : 1;
+  const Vector downhill = space.allocate(), spare = space.allocate();
+  const Term term{sign, &direction};
+  Heading heading = space.combine(downhill, {&term, 1}, direction);
+  heading.slope = sign * slope;
+
+  Ray ray(here, downhill, spare);
+  Search search = here.search(heading, kInfinity);
+  search.first_step = std::min(1.0, here.blind_step(heading));
+  // A zero slope does not say whether this is a minimum, nor which way to go.
+  const Found found =
+      slope != 0 ? exact_search(ray, search, here.noise) : value_search(ray, search, here.noise);
+
+  const bool success = found.ending == Ending::found || found.ending == Ending::unresolved;
+  const double step = success ? found.sample.step : here.best_step();
+  space.place(here.x, here.x, step, downhill);
+  if (success && slope != 0 && step != 0) {
+    here.value = found.sample.value;
+    space.copy(here.gradient, here.trial_gradient());
+  } else if (step != 0) {
+    here.value = success ? found.sample.value : here.best_value();
+    if (has_gradient) here.evaluate();
+  }
+  return {success ? Status::converged : here.diagnose(found.ending), sign * step};
+}
+
+}  // namespace conjgrad

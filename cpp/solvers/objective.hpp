@@ -1,0 +1,70 @@
+// The user's functions, as the solvers see them.
+#pragma once
+
+#include <cmath>
+#include <functional>
+#include <limits>
+
+#include "solvers/archive.hpp"
+#include "solvers/budget.hpp"
+#include "vector/space.hpp"
+
+namespace conjgrad {
+
+// A recipe for a point: x, or x + step * direction. User code gets a scratch copy that the solver
+// never reads back, so it is free to edit or keep it.
+struct Point {
+  Vector x;
+  double step = 0;
+  Vector direction = {};
+
+  void write(Space& space, const Vector& out) const {
+    direction ? space.place(out, x, step, direction) : space.copy(out, x);
+  }
+};
+
+struct Evaluation {
+  double value;
+  Vector gradient;  // null where the value is not finite
+};
+
+// Where a gradient comes from.
+enum class Gradient { given, forward_differences, central_differences };
+
+class Objective {
+ public:
+  virtual ~Objective() = default;
+
+  // The gradient is written to `spare`, or else lent until user code next runs.
+  virtual Evaluation evaluate(const Point& point, const Vector& spare) = 0;
+  virtual double value(const Point& point, const Vector& spare) = 0;
+
+  virtual Gradient gradient_source() const { return Gradient::given; }
+  // Goes over from forward to central differences.
+  virtual void refine() {}
+  // The calls that `evaluate` needs, at least.
+  virtual Index cost() const { return 1; }
+  virtual void exchange(Archive&) {}
+};
+
+// Tells from a function's values whether it computes in float32, whatever type it returns.
+struct ValuePrecision {
+  bool single = true;
+
+  void note(double value) {
+    if (std::isfinite(value) && static_cast<float>(value) != value) single = false;
+  }
+  double epsilon(const Space& space) const {
+    return single ? std::numeric_limits<float>::epsilon() : space.epsilon();
+  }
+};
+
+// Returns M⁻¹v, lent until user code next runs. Empty if there is no preconditioner.
+using Preconditioner = std::function<Vector(const Vector& v)>;
+
+// A power of two near 1 / norm. Multiplying by it is exact, and keeps squares in range.
+inline double unit_for(double norm) {
+  return norm > 0 && std::isfinite(norm) ? std::ldexp(1.0, std::min(-std::ilogb(norm), 1022)) : 1;
+}
+
+}  // namespace conjgrad

@@ -1,0 +1,34 @@
+// A second opinion on a point that looks like a minimum.
+//
+// Descent may never have felt a variable whose units make its gradient tiny. So shake every
+// variable by a fraction of its own size, see how its own gradient entry responds, and look along
+// the step that those responses imply.
+#pragma once
+
+#include "solvers/iterate.hpp"
+
+namespace conjgrad {
+
+// Two vectors that may be overwritten.
+struct Workspace {
+  Vector direction;
+  Vector spare;
+};
+
+struct Probe {
+  enum class Finding {
+    minimum,   // nothing to gain beyond a negligible move
+    descent,   // more to gain along the workspace's direction, with a natural step of 1
+    saddle,    // a lower point, over negative curvature; it is now the iterate's best
+    mismatch,  // the values have a slope that the gradient does not
+  };
+  Finding finding;
+  Heading heading = {};
+};
+
+inline constexpr int kProbeEvaluations = 5;  // at most
+
+// `here` must be evaluated. No sample is further from it than max_move.
+Probe probe(Iterate& here, const Workspace& work, double negligible, double max_move);
+
+}  // namespace conjgrad

@@ -1,0 +1,109 @@
+#include "solvers/rate_descent.hpp"
+
+#include <array>
+#include <utility>
+
+#include "linesearch/slope_search.hpp"
+
+namespace conjgrad {
+
+RateDescent::RateDescent(Iterate& here, DescentOptions options, RateOptions rate_options)
+    : Descent(here, std::move(options)),
+      rate_options_(rate_options),
+      velocity_(here.space.allocate()),
+      update_(rate_options.nesterov ? here.space.allocate() : velocity_),
+      change_(here.space.allocate()),
+      rate_(rate_options.rate.value_or(kNaN)) {
+  here.space.fill(velocity_, 0);
+}
+
+bool RateDescent::step() {
+  if (steps_ == 0) first_gradient_norm_ = here_.gradient_norm;
+  if (std::isnan(rate_) && !first_rate()) return false;
+  if (const auto limit = here_.refusal()) return fail(*limit);
+
+  const double rate = rate_ / (1 + rate_options_.decay * steps_);
+  const Heading heading = next_update(rate);
+  const double step = std::min(1.0, options_.max_move / heading.reach);
+  const Sample trial = here_.sample(update_, step, change_);
+  if (trial.value == -kInfinity || overshot(trial)) {
+    here_.stay(update_);
+    if (trial.value == -kInfinity) return fail(Status::unbounded);
+    if (rate_options_.rate) return fail(Status::diverged);
+    restart();  // a search finds the next rate
+    return false;
+  }
+  const Moved moved = here_.advance({.change = change_, .direction = update_}, trial);
+  if (!rate_options_.rate) adapt_rate(step * heading.reach);
+  last_step = step * rate;
+  last_beta = steps_++ > 0 ? rate_options_.momentum : 0;
+  return succeed(heading, step, moved);
+}
+
+Vector RateDescent::precondition(const Vector& v) const {
+  return options_.preconditioner ? options_.preconditioner(v) : v;
+}
+
+// velocity = momentum * velocity - rate * z. Nesterov's update applies that once more, which is
+// his method written for the points at which gradients are taken.
+Heading RateDescent::next_update(double rate) {
+  const Vector z = precondition(here_.gradient);
+  const std::array terms{Term{rate_options_.momentum, &velocity_}, Term{-rate, &z}};
+  const Heading heading = here_.space.combine(velocity_, terms, here_.gradient);
+  return rate_options_.nesterov ? here_.space.combine(update_, terms, here_.gradient) : heading;
+}
+
+bool RateDescent::overshot(const Sample& trial) {
+  if (!trial.finite()) return true;
+  if (trial.value <= here_.start_value() + here_.noise.at(here_.value)) return false;
+  // Above the start. A given rate may pass that way, but not with a gradient that has exploded.
+  return !rate_options_.rate || here_.gradient_norm > 1e8 * first_gradient_norm_;
+}
+
+// The automatic rate starts as the step that a line search takes.
+bool RateDescent::first_rate() {
+  const Vector z = precondition(here_.gradient);
+  const double unit = unit_for(here_.space.max_norm(z));
+  const Term term{-unit, &z};
+  const Heading heading = here_.space.combine(update_, {&term, 1}, here_.gradient);
+  if (!(heading.slope < 0)) return fail(uphill(heading));
+
+  Ray ray(here_, update_, change_);
+  Search search = here_.search(heading, options_.max_move);
+  search.first_step = here_.blind_step(heading);
+  const Found found = wolfe_search(ray, search, here_.noise, 0.5);
+  here_.stay(update_);
+  here_.space.fill(velocity_, 0);
+  if (found.ending != Ending::found) return fail(here_.diagnose(found.ending));
+  rate_ = unit * found.sample.step / (rate_options_.nesterov ? 1 + rate_options_.momentum : 1);
+  rate_ *= 1 + rate_options_.decay * steps_;
+  growth_ = 1;
+  return true;
+}
+
+// Grow slowly, and stay under half the inverse of the curvature just seen (Malitsky and
+// Mishchenko, "Adaptive gradient descent without descent", 2020).
+void RateDescent::adapt_rate(double move) {
+  const double stable = move / here_.space.max_norm(precondition(change_)) / 2;
+  const double rate = std::fmin(std::sqrt(1 + growth_) * rate_, stable > 0 ? stable : kNaN);
+  growth_ = rate / std::exchange(rate_, rate);
+}
+
+bool RateDescent::restart() {
+  here_.space.fill(velocity_, 0);
+  if (rate_options_.rate) return false;
+  return !std::isnan(std::exchange(rate_, kNaN));
+}
+
+Workspace RateDescent::workspace() { return {here_.space.allocate(), change_}; }
+
+void RateDescent::exchange(Archive& archive) {
+  Descent::exchange(archive);
+  archive.vector("velocity", velocity_);
+  archive.number("rate", rate_);
+  archive.number("rate.growth", growth_);
+  archive.number("rate.steps", steps_);
+  archive.number("rate.first_gradient_norm", first_gradient_norm_);
+}
+
+}  // namespace conjgrad

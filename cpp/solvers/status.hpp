@@ -1,0 +1,20 @@
+#pragma once
+
+namespace conjgrad {
+
+// Why a run ended. The numbers are those of conjgrad.Status, and are stored in users' pickles.
+enum class Status {
+  converged = 0,
+  max_iterations = 1,
+  max_evaluations = 2,
+  max_time = 3,
+  stopped = 4,
+  precision_limit = 5,
+  gradient_mismatch = 6,
+  unbounded = 7,
+  not_finite = 8,
+  diverged = 9,
+  indefinite_preconditioner = 10,
+};
+
+}  // namespace conjgrad

@@ -1,0 +1,48 @@
+// Vectors of float or double in this process's memory.
+#pragma once
+
+#include <limits>
+
+#include "vector/space.hpp"
+#include "vector/sweep.hpp"
+
+namespace conjgrad {
+
+// The most vectors that one operation takes in a list, such as Past::directions.
+inline constexpr int kMaxMemory = 256;
+
+template <class T>
+T* entries(const Vector& vector) {
+  return static_cast<T*>(vector.get());
+}
+
+template <class T>
+class HostSpace final : public Space {
+ public:
+  HostSpace(Index size, int threads) : size_(size), sweep_(size, threads) {}
+
+  Index size() const override { return size_; }
+  double epsilon() const override { return std::numeric_limits<T>::epsilon(); }
+
+  Vector allocate() override;
+  void fill(const Vector& out, double value) override;
+  void copy(const Vector& out, const Vector& in) override;
+  double dot(const Vector& a, const Vector& b) override;
+  double max_norm(const Vector& v) override;
+  void place(const Vector& out, const Vector& x, double step, const Vector& direction) override;
+  Heading combine(const Vector& out, std::span<const Term> terms, const Vector& gradient) override;
+  Moved advance(const Move& move) override;
+  double rescale(const Rescale& rescale) override;
+  void jitter(const Vector& out, const Vector& x, double floor) override;
+  void coordinate_steps(const Vector& direction, double step, const Vector& gradient,
+                        const Vector& moved_gradient, double limit) override;
+
+ private:
+  Index size_;
+  Sweep sweep_;
+};
+
+extern template class HostSpace<float>;
+extern template class HostSpace<double>;
+
+}  // namespace conjgrad

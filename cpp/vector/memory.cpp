@@ -1,0 +1,40 @@
+#include "vector/memory.hpp"
+
+#include <sys/mman.h>
+
+#include <atomic>
+#include <new>
+
+namespace conjgrad {
+namespace {
+
+constexpr std::size_t kCacheLine = 64;
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+
+Vector allocate_small(std::size_t bytes) {
+  constexpr std::align_val_t alignment{kCacheLine};
+  return {::operator new(bytes, alignment), [](void* data) { ::operator delete(data, alignment); }};
+}
+
+Vector allocate_large(std::size_t bytes) {
+  // Vectors that all began on a page boundary would compete for the same cache sets.
+  static std::atomic<std::size_t> allocations = 0;
+  const std::size_t stagger = allocations++ % 32 * 17 * kCacheLine;
+  const std::size_t mapped = bytes + stagger + kHugePage;
+  void* base = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (base == MAP_FAILED) throw std::bad_alloc();
+#ifdef MADV_HUGEPAGE
+  madvise(base, mapped, MADV_HUGEPAGE);
+#endif
+  const std::size_t to_boundary = -reinterpret_cast<std::uintptr_t>(base) % kHugePage;
+  return {static_cast<char*>(base) + to_boundary + stagger,
+          [base, mapped](void*) { munmap(base, mapped); }};
+}
+
+}  // namespace
+
+Vector allocate_bytes(std::size_t bytes) {
+  return bytes < kHugePage ? allocate_small(bytes) : allocate_large(bytes);
+}
+
+}  // namespace conjgrad

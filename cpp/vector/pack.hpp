@@ -1,0 +1,100 @@
+// SIMD registers, and the loop that every host kernel is written in.
+//
+// Kernels compute in double whatever they store, so float32 sums neither drift nor overflow.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <type_traits>
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+#include "vector/space.hpp"
+
+namespace conjgrad {
+
+#ifdef __AVX2__
+inline constexpr int kLanes = 4;
+#else
+inline constexpr int kLanes = 2;
+#endif
+
+using Pack = double __attribute__((vector_size(kLanes * sizeof(double))));
+using PackBits = Index __attribute__((vector_size(sizeof(Pack))));
+using FloatPack = float __attribute__((vector_size(kLanes * sizeof(float))));
+
+inline Pack broadcast(double value) { return value - Pack{}; }
+inline Pack max(Pack a, Pack b) { return a > b ? a : b; }
+inline Pack min(Pack a, Pack b) { return a < b ? a : b; }
+inline Pack abs(Pack a) { return Pack(PackBits(a) & INT64_MAX); }
+
+inline double lane_sum(Pack pack) {
+  double sum = 0;
+  for (int lane = 0; lane < kLanes; ++lane) sum += pack[lane];
+  return sum;
+}
+
+inline double lane_max(Pack pack) {
+  double largest = pack[0];
+  for (int lane = 1; lane < kLanes; ++lane) largest = std::max(largest, pack[lane]);
+  return largest;
+}
+
+// Reads and writes a full pack of any vector, at one index and any alignment.
+struct Whole {
+  Index index;
+
+  Pack operator()(const double* data, double = 0) const {
+    Pack pack;
+    std::memcpy(&pack, data + index, sizeof pack);
+    return pack;
+  }
+  Pack operator()(const float* data, double = 0) const {
+#ifdef __AVX2__
+    return _mm256_cvtps_pd(_mm_loadu_ps(data + index));  // GCC would widen it in two halves
+#else
+    FloatPack pack;
+    std::memcpy(&pack, data + index, sizeof pack);
+    return __builtin_convertvector(pack, Pack);
+#endif
+  }
+  template <class T>
+  void store(T* data, Pack pack) const {
+    // Stored as T, not as bytes, which could alias the kernel's pointers and force reloads.
+    typedef T Unaligned __attribute__((vector_size(kLanes * sizeof(T)), aligned(sizeof(T))));
+    *reinterpret_cast<Unaligned*>(data + index) = __builtin_convertvector(pack, Unaligned);
+  }
+};
+
+// The same for the last few entries. Lanes past the end read as `padding`.
+struct Partial {
+  Index index;
+  int count;
+
+  template <class T>
+  Pack operator()(const T* data, double padding = 0) const {
+    Pack pack = broadcast(padding);
+    for (int lane = 0; lane < kLanes - 1; ++lane) {
+      if (lane < count) pack[lane] = data[index + lane];
+    }
+    return pack;
+  }
+  template <class T>
+  void store(T* data, Pack pack) const {
+    for (int lane = 0; lane < kLanes - 1; ++lane) {
+      if (lane < count) data[index + lane] = static_cast<T>(pack[lane]);
+    }
+  }
+};
+
+// Calls body(at) for each pack of [begin, end).
+template <class Body>
+[[gnu::always_inline]] inline void for_packs(Index begin, Index end, Body body) {
+  Index index = begin;
+  for (; index + kLanes <= end; index += kLanes) body(Whole{index});
+  if (index < end) body(Partial{index, static_cast<int>(end - index)});
+}
+
+}  // namespace conjgrad

@@ -1,0 +1,121 @@
+// The vector-space interface: all that a solver may do with a vector.
+//
+// Operations are coarse on purpose. Each is one pass over memory, and returns every scalar that
+// the solver needs from that pass. Scalars are double whatever the vectors hold.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+namespace conjgrad {
+
+using Index = std::int64_t;
+
+// A handle on storage that only its space can read. Copies share the storage.
+using Vector = std::shared_ptr<void>;
+
+// A handle on storage that someone else keeps alive.
+inline Vector borrow(const void* data) { return Vector(Vector(), const_cast<void*>(data)); }
+
+struct Term {
+  double weight;
+  const Vector* vector;
+};
+
+// What a line search needs to know about a direction d.
+struct Heading {
+  double slope = 0;   // g·d
+  double square = 0;  // d·d
+  double reach = 0;   // max |d|
+};
+
+// Earlier directions, and the places for their products with the new g and y.
+struct Past {
+  std::span<const Vector> directions = {};
+  std::span<double> dot_gradient = {};
+  std::span<double> dot_change = {};
+};
+
+// A step along d: x += ratio * trial_step * d, y = ratio * (trial_gradient - g), g += y.
+// With ratio 1 the new x and g are the trial's, bit for bit.
+struct Move {
+  Vector x = {};
+  Vector gradient = {};
+  Vector change = {};  // receives y; may be the trial gradient
+  Vector direction = {};
+  Vector trial_gradient = {};
+  double trial_step = 0;
+  double ratio = 1;
+  double unit = 1;      // weights each product of two gradients, lest it overflow
+  Vector scaling = {};  // optional; a diagonal metric to measure the step in as well
+  bool scaled = false;  // whether Moved's H is unit * diag(scaling), or just unit
+  Vector kept = {};     // optional; receives the old x + kept_step * d
+  double kept_step = 0;
+  Past past = {};
+};
+
+// The products after a Move, with g the new gradient.
+struct Moved {
+  double x_norm = 0;         // max |x|
+  double gradient_norm = 0;  // max |g|
+  double dg = 0;             // d·g
+  double dy = 0;             // d·y
+  double gy = 0;             // g·Hy
+  double gg = 0;             // g·Hg
+  double yy = 0;             // unit * y·y
+  double scaled_yy = 0;      // unit * y·(y * scaling)
+  double scaled_dd = 0;      // d·(d / scaling)
+};
+
+// The middle of a quasi-Newton product. First the diagonal learns from the newest step:
+//   scaling *= (1 + per_dd * d² / scaling) / (1 + per_yy * unit * y² * scaling).
+// Then out = H * (g - sum of weights[j] * changes[j]), with H as in Move.
+struct Rescale {
+  Vector out = {};  // may be one of `changes`
+  Vector scaling = {};
+  bool scaled = false;
+  Vector gradient = {};
+  Vector direction = {};
+  std::span<const Vector> changes = {};  // the newest, y, is last
+  std::span<const double> weights = {};
+  double unit = 1;
+  double per_dd = 0;
+  double per_yy = 0;
+  std::span<double> dot_changes = {};  // receives out·changes[j]
+};
+
+class Space {
+ public:
+  virtual ~Space() = default;
+
+  virtual Index size() const = 0;
+  // The relative spacing of the stored numbers.
+  virtual double epsilon() const = 0;
+
+  // The contents are undefined.
+  virtual Vector allocate() = 0;
+  virtual void fill(const Vector& out, double value) = 0;
+  virtual void copy(const Vector& out, const Vector& in) = 0;
+
+  virtual double dot(const Vector& a, const Vector& b) = 0;
+  // NaN if any entry is not finite.
+  virtual double max_norm(const Vector& v) = 0;
+  // out = x + step * direction
+  virtual void place(const Vector& out, const Vector& x, double step, const Vector& direction) = 0;
+  // out = the sum of the terms, of which it may be one.
+  virtual Heading combine(const Vector& out, std::span<const Term> terms,
+                          const Vector& gradient) = 0;
+  virtual Moved advance(const Move& move) = 0;
+  // Returns y·Hy in the new metric.
+  virtual double rescale(const Rescale& rescale) = 0;
+
+  // out = ±max(|x|, floor), with signs that depend on the position alone and look random.
+  virtual void jitter(const Vector& out, const Vector& x, double floor) = 0;
+  // Each coordinate's own Newton step, had moving by step * direction turned `gradient` into
+  // `moved_gradient`. Clipped to ±limit, it replaces the direction.
+  virtual void coordinate_steps(const Vector& direction, double step, const Vector& gradient,
+                                const Vector& moved_gradient, double limit) = 0;
+};
+
+}  // namespace conjgrad

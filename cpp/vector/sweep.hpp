@@ -1,0 +1,57 @@
+// Cuts a pass over vectors into blocks, and adds up what the blocks return.
+//
+// The blocks depend on the length alone and are summed in order, so the result has the same bits
+// on any number of threads.
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "vector/pool.hpp"
+
+namespace conjgrad {
+
+class Sweep {
+ public:
+  Sweep(Index size, int threads)
+      : size_(size),
+        blocks_((size + kBlock - 1) / kBlock),
+        threads_(static_cast<int>(std::clamp<Index>(blocks_ / kBlocksPerThread, 1, threads))) {}
+
+  // Calls kernel(begin, end) on each block.
+  template <class Kernel>
+  void apply(const Kernel& kernel) const {
+    pool::for_blocks(blocks_, threads_, [&](Index block) {
+      kernel(block * kBlock, std::min(size_, (block + 1) * kBlock));
+    });
+  }
+
+  // kernel(begin, end, out) writes `maxima` numbers and then `sums` numbers to out.
+  // The totals are valid until the next call.
+  template <class Kernel>
+  std::span<const double> reduce(std::size_t maxima, std::size_t sums, const Kernel& kernel) {
+    const std::size_t width = maxima + sums;
+    partials_.resize(std::max(partials_.size(), blocks_ * width));
+    double* totals = partials_.data();
+    apply([&](Index begin, Index end) { kernel(begin, end, totals + begin / kBlock * width); });
+    for (Index block = 1; block < blocks_; ++block) {
+      const double* row = totals + block * width;
+      for (std::size_t i = 0; i < maxima; ++i) totals[i] = std::max(totals[i], row[i]);
+      for (std::size_t i = maxima; i < width; ++i) totals[i] += row[i];
+    }
+    return {totals, width};
+  }
+
+ private:
+  static constexpr Index kBlock = 8192;
+  // With less work than this, a thread costs more to wake than it saves.
+  static constexpr Index kBlocksPerThread = 4;
+
+  Index size_;
+  Index blocks_;
+  int threads_;
+  std::vector<double> partials_;
+};
+
+}  // namespace conjgrad

@@ -1,0 +1,107 @@
+"""Checks and conversions of the arguments that entry points share."""
+
+import math
+import numbers
+import os
+import sys
+from collections.abc import Collection
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+UNLIMITED = 2**62
+
+
+def real_array(value: object, name: str, dtype: DTypeLike | None = None) -> Array:
+    """`value` in the form that the kernels read, copied only if it is not in that form already.
+
+    With no `dtype`, float32 and float16 become float32 and everything else float64.
+    """
+    if isinstance(value, np.ndarray) and getattr(value, "mask", np.False_).any():
+        raise ValueError(f"{name} has masked entries; fill them first")
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind == "O":
+            # Not astype, which would turn None into NaN.
+            array = np.array([_real(entry) for entry in array.flat]).reshape(array.shape)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be an array of real numbers: {error}") from None
+    if array.dtype.kind == "c":
+        raise TypeError(
+            f"{name} is complex; view it as real with z.view(z.real.dtype), and back inside fun"
+        )
+    if array.dtype.kind not in "fiub":
+        raise TypeError(f"{name} must be an array of real numbers, not of {array.dtype}")
+    if dtype is None:
+        dtype = np.float32 if array.dtype.kind == "f" and array.itemsize <= 4 else np.float64
+    if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
+        return array
+    with np.errstate(over="ignore"):
+        return array.astype(dtype, order="C")
+
+
+def _real(entry: Any) -> float:
+    if isinstance(entry, str | bytes):
+        raise TypeError(f"it holds the text {entry!r}")
+    return float(entry)
+
+
+def finite_array(value: object, name: str, dtype: DTypeLike | None = None) -> Array:
+    array = real_array(value, name, dtype)
+    if array.size == 0:
+        raise ValueError(f"{name} is empty")
+    if not np.isfinite(array).all():
+        index = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
+        raise ValueError(f"{name} must be finite, but holds {array[index]} at index {index}")
+    return array
+
+
+def number(
+    value: object, name: str, *, positive: bool = False, below: float | None = None
+) -> float:
+    """A real number that is at least 0, or above 0 if `positive`."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if not isinstance(value, float | numbers.Real) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    result = float(value)
+    if not (result > 0 if positive else result >= 0):
+        raise ValueError(f"{name} must be {'above' if positive else 'at least'} 0, not {value}")
+    if below is not None and result >= below:
+        bound = "finite" if below == math.inf else f"below {below:g}"
+        raise ValueError(f"{name} must be {bound}, not {value}")
+    return result
+
+
+def count(value: object, name: str, *, least: int = 0) -> int:
+    """A whole number, which may be written 1e6, or inf for no limit."""
+    if isinstance(value, numbers.Real) and float(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    amount = min(number(value, name), UNLIMITED)
+    if amount != int(amount):
+        raise ValueError(f"{name} must be a whole number, not {value}")
+    return int(amount)
+
+
+def choice(value: object, name: str, options: Collection[str]) -> str:
+    if not isinstance(value, str) or value.lower() not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
+    return value.lower()
+
+
+def optional_callable(value: object, name: str) -> None:
+    if value is not None and not callable(value):
+        raise TypeError(f"{name} must be callable or None, not {type(value).__name__}")
+
+
+def thread_count(threads: object) -> int:
+    """`threads`, or else the cores that this process may use, up to OMP_NUM_THREADS."""
+    if threads is not None:
+        return min(count(threads, "threads", least=1), 2**16)
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    # The variable may list a count for each level of nesting.
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores, int(outermost) or cores) if outermost.isdecimal() else cores

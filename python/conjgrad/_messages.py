@@ -1,0 +1,81 @@
+"""Says why a minimisation ended, with the numbers, and what to try."""
+
+from conjgrad._isa import core
+from conjgrad._results import Status
+
+_AT = "at value {value:.6g} with a largest gradient entry of {gradient:.3g}"
+_RESUME = "or call again from result.x"
+
+_MESSAGES = {
+    Status.CONVERGED: (
+        "Converged: the estimated distance to the minimum is negligible beside x, " + _AT + "."
+    ),
+    Status.MAX_ITERATIONS: (
+        "Reached maxiter after {nit} steps, "
+        + _AT
+        + ". Raise maxiter, give a gtol, "
+        + _RESUME
+        + "."
+    ),
+    Status.MAX_EVALUATIONS: (
+        "Reached maxfev after {nfev} evaluations, " + _AT + ". Raise maxfev, " + _RESUME + "."
+    ),
+    Status.MAX_TIME: "Reached maxtime after {nit} steps, "
+    + _AT
+    + ". Raise maxtime, "
+    + _RESUME
+    + ".",
+    Status.STOPPED: "The callback stopped the run after {nit} steps, " + _AT + ".",
+    Status.PRECISION_LIMIT: (
+        "Stopped at the limit of precision, "
+        + _AT
+        + ": rounding or a kink hides any better point. "
+        "If that is close enough, give a larger gtol; if not, use float64, an exact gradient, "
+        "or variables of like size."
+    ),
+    Status.GRADIENT_MISMATCH: (
+        "The gradient disagrees with the values, " + _AT + ": they do not change as it says. "
+        "Test it with conjgrad.check_gradient; a jump or noise in fun has the same effect."
+    ),
+    Status.UNBOUNDED: (
+        "The function seems unbounded below: it was still falling " + _AT + ". "
+        "Check its sign, and that a minimum exists."
+    ),
+    Status.NOT_FINITE: (
+        "Every step downhill gives a value or gradient that is not finite, " + _AT + ". "
+        "The lowest point may be on the edge of the function's domain."
+    ),
+    Status.DIVERGED: (
+        "The run diverged after {nit} steps; the best point was " + _AT + ". "
+        "Lower the rate, or leave it as None."
+    ),
+    Status.INDEFINITE_PRECONDITIONER: (
+        "The preconditioner is not positive definite: it turned the gradient uphill, or to "
+        "something not finite, " + _AT + "."
+    ),
+}
+
+
+def explain(status: Status, minimizer: core.Minimizer, gtol: float | None) -> str:
+    gradient = minimizer.gradient_norm
+    if status == Status.CONVERGED and gtol == 0:
+        return "Converged to the limit of precision: the gradient is exactly 0."
+    if status == Status.CONVERGED and gtol is not None:
+        return (
+            f"Converged: the largest gradient entry, {gradient:.3g}, is within gtol = {gtol:.3g}."
+        )
+    return _MESSAGES[status].format(
+        value=minimizer.value, gradient=gradient, nit=minimizer.nit, nfev=minimizer.nfev
+    )
+
+
+def explain_line(status: Status, step: float, value: float) -> str:
+    where = f"at step {step:.6g}, with value {value:.6g}"
+    return {
+        Status.CONVERGED: f"Found the line's minimum {where}.",
+        Status.UNBOUNDED: f"The line seems unbounded below: it was still falling {where}.",
+        Status.NOT_FINITE: f"The function is not finite just beyond the point {where}.",
+        Status.GRADIENT_MISMATCH: (
+            f"The gradient disagrees with the values {where}. Test it with conjgrad.check_gradient."
+        ),
+    }[status]

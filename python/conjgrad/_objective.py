@@ -1,0 +1,53 @@
+"""The user's function, gradient and extra arguments, checked once."""
+
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from conjgrad._arguments import Array, finite_array
+from conjgrad._compiled import Compiled
+from conjgrad._returns import as_pair, as_value, as_vector
+
+Jac: TypeAlias = Callable[..., Any] | bool | None
+_CheckedJac: TypeAlias = Callable[..., Any] | Literal[True] | None
+
+
+class Objective:
+    def __init__(self, fun: Callable[..., Any], jac: Jac, args: object) -> None:
+        if not callable(fun):
+            raise TypeError(f"fun must be callable, not {type(fun).__name__}")
+        if not (jac is None or isinstance(jac, bool | np.bool_) or callable(jac)):
+            raise TypeError(f"jac must be True, a callable, or None for differences, not {jac!r}")
+        self._fun = fun
+        self._jac: _CheckedJac = jac if callable(jac) else True if jac else None
+        self._args = args if isinstance(args, tuple) else (args,)  # a lone argument, as in SciPy
+        if isinstance(fun, Compiled):
+            if self._args or callable(jac):
+                raise ValueError(
+                    "a Compiled objective takes neither args nor a jac function: "
+                    "it has its data pointer, and fills in its own gradient"
+                )
+            self._jac = True
+
+    @property
+    def has_gradient(self) -> bool:
+        return self._jac is not None
+
+    def start(self, x: object, name: str) -> Array:
+        return finite_array(x, name, np.float64 if isinstance(self._fun, Compiled) else None)
+
+    def for_core(self) -> tuple[Callable[..., Any] | tuple[int, int], _CheckedJac, tuple[Any, ...]]:
+        fun = self._fun._addresses if isinstance(self._fun, Compiled) else self._fun
+        return fun, self._jac, self._args
+
+    def value(self, x: Array) -> float:
+        returned = self._fun(x.copy(), *self._args)
+        return as_value(as_pair(returned)[0] if self._jac is True else returned)
+
+    def gradient(self, x: Array) -> Array:
+        if callable(self._jac):
+            returned = self._jac(x.copy(), *self._args)
+        else:
+            returned = as_pair(self._fun(x.copy(), *self._args))[1]
+        return as_vector(returned, "the gradient", x.shape, np.float64).copy()

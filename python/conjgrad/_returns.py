@@ -1,0 +1,39 @@
+"""Converts what user code returns, when the core cannot read it as it is."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from conjgrad._arguments import Array, real_array
+
+
+def as_value(returned: object) -> float:
+    if isinstance(returned, np.floating | int):
+        return float(returned)
+    if isinstance(returned, tuple) and len(returned) == 2:
+        raise TypeError("fun returned a pair; pass jac=True if that is (value, gradient)")
+    if returned is None or isinstance(returned, complex | np.complexfloating):
+        raise TypeError(f"fun must return a real number, not {returned!r}")
+    array = real_array(returned, "fun's value")
+    if array.size != 1:
+        raise ValueError(f"fun must return one number, not an array of shape {array.shape}")
+    return float(array.item())
+
+
+def as_pair(returned: object) -> tuple[Any, Any]:
+    if not isinstance(returned, tuple | list) or len(returned) != 2:
+        raise TypeError(
+            f"with jac=True, fun must return (value, gradient), not a {type(returned).__name__}"
+        )
+    return returned[0], returned[1]
+
+
+def as_vector(returned: object, name: str, shape: Sequence[int], dtype: DTypeLike) -> Array:
+    """An array in x's shape. A flat one is reshaped; one with its axes swapped is refused."""
+    array = real_array(returned, name, dtype)
+    axes = tuple(length for length in shape if length != 1)
+    if array.squeeze().shape != axes and array.shape != (np.prod(axes),):
+        raise ValueError(f"{name} has shape {array.shape}, but x has shape {tuple(shape)}")
+    return array.reshape(shape)
