@@ -71,8 +71,10 @@ void register_kernels(py::module_& module) {
            [](Self self, py::array out, py::array x, double step, py::array d) {
              self.space().place(self.lend(out), self.lend(x), step, self.lend(d));
            })
-      .def("jitter", [](Self self, py::array out, py::array x,
-                        double floor) { self.space().jitter(self.lend(out), self.lend(x), floor); })
+      .def("jitter",
+           [](Self self, py::array out, py::array x, double at_zero) {
+             self.space().jitter(self.lend(out), self.lend(x), at_zero);
+           })
       .def("coordinate_steps", [](Self self, py::array d, double step, py::array g, py::array moved,
                                   double limit) {
         self.space().coordinate_steps(self.lend(d), step, self.lend(g), self.lend(moved), limit);

@@ -47,6 +47,7 @@ struct Search {
   double max_step = kInfinity;  // the user's cap, at which a search may end
   double horizon = kInfinity;   // a line that still falls here is taken to fall for ever
   double x_size = 0;            // the step that moves x by its own size
+  double short_step = 0;        // one too short to cross a hump
   double epsilon = 0;           // the precision of x
 };
 
@@ -61,8 +62,9 @@ enum class Ending {
 
 struct Found {
   Ending ending = Ending::found;
-  Sample sample = {};  // when found, the last one taken
-  double ratio = 1;    // the minimum is at ratio * sample.step
+  Sample sample = {};   // when found, the last one taken
+  double ratio = 1;     // the minimum is at ratio * sample.step
+  bool walled = false;  // the sample is not a minimum, but the last point before the domain ends
 };
 
 // The factor by which to lengthen a step that has fallen short `misses` times. It is gentle at

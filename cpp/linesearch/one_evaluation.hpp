@@ -21,11 +21,8 @@ struct OneEvaluationRule {
     // The further the minimum is from the trial, the better the parabola must fit.
     const double misfit = std::abs(trapezoid_error(origin, trial)) - noise;
     const double descent = -trial.step * origin.slope * std::min(ratio, 1.0);
-    if (!(misfit * distance <= 0.01 * descent) || misfit > descent / 4) {
-      return std::nullopt;
-    }
-    // Only on a true parabola is the last bit of accuracy worth more than a real gradient.
-    return distance < (misfit > 0 ? 0.03 : 1e-12) ? 1 : ratio;
+    if (!(misfit * distance <= 0.01 * descent && misfit <= descent / 4)) return std::nullopt;
+    return distance < 1e-12 ? 1 : ratio;
   }
 
   void record(double ratio) { inherited = std::abs(1 - ratio) * (inherited + 1); }

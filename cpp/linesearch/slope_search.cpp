@@ -29,15 +29,14 @@ class Bracket {
   double noise() const { return noise_.at(search_.origin.value); }
 
   bool no_higher(const Sample& trial) const {
-    return trial.finite() && trial.value <= low_.value + noise();
+    return trial.finite() && trial.value <= lowest_value() + noise();
   }
 
   bool falls_enough(const Sample& trial) const {
     const double promised = (trial.step - low_.step) * low_.slope;
-    // A level sample must have gained a fair share of that, or it may be on a plateau past the
-    // well.
-    const double share = std::abs(trial.slope) < -1e-3 * low_.slope ? 0.1 : 1e-4;
-    return trial.finite() && trial.value <= low_.value + share * promised + noise();
+    // Past the minimum and level again may be a plateau, unless it gained a fair share of that.
+    const double share = trial.slope >= 0 && trial.slope < -1e-3 * low_.slope ? 0.1 : 1e-4;
+    return trial.finite() && trial.value <= lowest_value() + share * promised + noise();
   }
 
   // Makes the last sample the low end if `lower` and the line still falls there, else the high end.
@@ -56,6 +55,14 @@ class Bracket {
 
   bool at_cap() const { return low_.step >= search_.max_step; }
 
+  // Whether the last two samples place the minimum closer to the last than x can resolve.
+  bool resolved() const {
+    const bool linear = std::abs(last_.step - before_last_.step) < 1e-3 * last_.step ||
+                        std::abs(trapezoid_error(before_last_, last_)) <= noise();
+    const double correction = std::abs(secant_minimum(before_last_, last_) - last_.step);
+    return linear && correction <= search_.epsilon * (search_.x_size + last_.step);
+  }
+
   // Whether slopes that are all but zero have stopped rising in step order.
   bool slope_is_noise() const {
     return high_ && high_->slope >= 0 && (last_.slope < low_.slope || last_.slope > high_->slope) &&
@@ -67,19 +74,26 @@ class Bracket {
     if (!affordable_) return {Ending::unaffordable};
     if (unbounded()) return {Ending::unbounded};
     const Sample& origin = search_.origin;
+    const bool walled = high_ && !high_->finite();
     if (best_ && (best_->value < origin.value - noise() ||
                   std::abs(best_->slope) < std::abs(origin.slope) / 2)) {
-      if (best_->step == last_.step) return {Ending::found, last_};
-      if (!line_.affordable()) return {Ending::unaffordable};
-      const Sample again = line_.sample(best_->step);
-      return again.finite() ? Found{Ending::found, again} : Found{Ending::blocked};
+      if (best_->step != last_.step) {
+        if (!line_.affordable()) return {Ending::unaffordable};
+        last_ = line_.sample(best_->step);
+      }
+      return {.ending = last_.finite() ? Ending::found : Ending::blocked,
+              .sample = last_,
+              .walled = walled};
     }
-    if (high_ && !high_->finite()) return {Ending::blocked};
+    if (walled) return {Ending::blocked};
     return {contradicted_ && high_ && high_->slope < 0 ? Ending::contradicted : Ending::unresolved};
   }
 
  private:
   double width() const { return high_ ? high_->step - low_.step : kInfinity; }
+
+  // Rises within noise must not add up.
+  double lowest_value() const { return std::min(low_.value, search_.origin.value); }
 
   bool better(const Sample& a, const Sample& b) const {
     const bool tie = std::abs(a.value - b.value) <= noise();
@@ -124,19 +138,22 @@ class Bracket {
     return wide ? std::sqrt(low_.step) * std::sqrt(high_->step) : low_.step + width() / 2;
   }
 
-  // A rise between two samples that both slope down is a hump, noise or a wrong gradient. Over a
-  // short step, and far steeper than the slopes, it is noise, and may have set `high` falsely.
+  // Values that do not fall as the slopes say mean a hump, a wrong gradient, or noise. It is noise
+  // if the step is short, and the misfit slight or quite unlike what any slope would make.
   void learn_noise() {
-    const double rise = last_.value - low_.value;
-    if (!last_.finite() || rise <= noise() || last_.slope >= 0) return;
-    const double stride = last_.step - low_.step;
-    const double steepest = std::max(-low_.slope, -last_.slope);
-    const bool alike = std::abs(last_.slope - low_.slope) < steepest / 2;
-    if (alike && stride < 1e-3 * search_.x_size && rise > 4 * stride * steepest &&
-        rise < noise_.ceiling) {
-      noise_.observed = 4 * rise;
-      if (high_ && high_->value <= low_.value + noise() && high_->slope < 0) high_.reset();
-    } else if (stride > std::sqrt(search_.epsilon) * search_.x_size) {
+    if (!last_.finite()) return;
+    const double stride = last_.step - low_.step, rise = last_.value - low_.value;
+    const double misfit = std::abs(trapezoid_error(low_, last_));
+    if (misfit <= noise()) return;
+    const double steepest = std::max(std::abs(low_.slope), std::abs(last_.slope));
+    const bool falling = std::abs(last_.slope - low_.slope) < steepest / 2;
+    const bool slight = misfit < 100 * noise_.relative * std::abs(low_.value);
+    const bool erratic = falling && (rise == 0 || rise > 4 * stride * steepest);
+    if ((slight || erratic) && stride < search_.short_step && misfit < noise_.ceiling) {
+      noise_.observed = (erratic ? 4 : 2) * misfit;
+      if (high_ && no_higher(*high_) && high_->slope < 0) high_.reset();  // noise had set it
+    } else if (rise > noise() && last_.slope < 0 &&
+               stride > std::sqrt(search_.epsilon) * search_.x_size) {
       contradicted_ = true;
     }
   }
@@ -177,13 +194,9 @@ Found exact_search(Line& line, const Search& search, Noise& noise) {
   const double flat = -16 * search.epsilon * search.origin.slope;
   Bracket bracket(line, search, noise);
   while (const auto trial = bracket.next()) {
-    if (bracket.falls_enough(*trial)) {
-      const double correction = std::abs(secant_minimum(search.origin, *trial) - trial->step);
-      const bool parabola = std::abs(trapezoid_error(search.origin, *trial)) <= bracket.noise();
-      const bool unresolvable = parabola && correction <= search.epsilon * search.x_size / 4;
-      if (std::abs(trial->slope) <= flat || unresolvable || bracket.slope_is_noise()) {
-        return {Ending::found, *trial};
-      }
+    if (bracket.falls_enough(*trial) &&
+        (std::abs(trial->slope) <= flat || bracket.resolved() || bracket.slope_is_noise())) {
+      return {Ending::found, *trial};
     }
     bracket.narrow(bracket.no_higher(*trial));
     if (bracket.at_cap()) return {Ending::found, *trial};

@@ -22,7 +22,9 @@ class ValueSearch {
   Found run() {
     Ending ending = bracket();
     if (ending == Ending::found) ending = close_in();
-    return {ending, best_};
+    const bool walled = left_.value == kInfinity || right_.value == kInfinity;
+    if (ending == Ending::found && walled && best_.step == 0) ending = Ending::blocked;
+    return {.ending = ending, .sample = best_, .walled = walled};
   }
 
  private:
@@ -90,9 +92,7 @@ class ValueSearch {
       }
       if (third.value < second.value || second.step == best_.step) std::swap(second, third);
     }
-    if (best_.value == -kInfinity) return Ending::unbounded;
-    const bool walled = left_.value == kInfinity || right_.value == kInfinity;
-    return walled && best_.step == 0 ? Ending::blocked : Ending::found;
+    return best_.value == -kInfinity ? Ending::unbounded : Ending::found;
   }
 
   Line& line_;

@@ -38,7 +38,7 @@ void ConjugateDirection::precondition(const Vector& z) {
 }
 
 bool ConjugateDirection::due_for_restart(double z_norm) const {
-  if (steps_ == 0 || steps_ == restarts_.period || formula_ == Beta::steepest_descent) return true;
+  if (steps_ == 0 || steps_ == restarts_.period || !conjugate()) return true;
   const bool unit_outgrown = !(unit_ * z_norm > 1e-20 && unit_ * z_norm < 1e20);
   return unit_outgrown ||
          (restarts_.automatic && gradient_overlap(products_.zg, products_.zy) > kLostConjugacy);
@@ -75,9 +75,7 @@ void ConjugateDirection::learn(const Heading& heading, double step, const Moved&
   ++steps_;
 }
 
-bool ConjugateDirection::restart() {
-  return std::exchange(steps_, 0) > 0 && formula_ != Beta::steepest_descent;
-}
+bool ConjugateDirection::restart() { return std::exchange(steps_, 0) > 0 && conjugate(); }
 
 Workspace ConjugateDirection::lend() {
   restart();

@@ -17,6 +17,9 @@ class ConjugateDirection final : public Direction {
   bool restart() override;
   Workspace lend() override;
   double flatness() const override { return 0.1; }
+  bool conjugate() const override {
+    return formula_ != Beta::steepest_descent && restarts_.period != 1;
+  }
   void exchange(Archive& archive) override;
 
  private:

@@ -49,8 +49,8 @@ std::optional<Status> Descent::examine(std::optional<Status> trouble) {
     trouble = Status::precision_limit;
   }
   if (const auto limit = here_.refusal(kProbeEvaluations)) return limit;
-  const double relative = trouble ? stopping_.tolerance.loose : stopping_.tolerance.tight;
-  const Probe found = probe(here_, workspace(), stopping_.negligible(relative), options_.max_move);
+  const double negligible = stopping_.tolerance(trouble.has_value());
+  const Probe found = probe(here_, workspace(), negligible, options_.max_move);
   stopping_.defer();
 
   switch (found.finding) {
@@ -60,8 +60,12 @@ std::optional<Status> Descent::examine(std::optional<Status> trouble) {
       here_.retreat();
       restart();
       return std::nullopt;
+    case Probe::Finding::flat:
+      if (!trouble && !stopping_.confirmed()) break;  // it may be a plateau
+      [[fallthrough]];
     case Probe::Finding::minimum:
-      if (!stopping_.gtol && trouble.value_or(Status::precision_limit) == Status::precision_limit) {
+      if (stopping_.gtol) break;
+      if (!trouble || (trouble == Status::precision_limit && stopping_.plausible())) {
         return Status::converged;
       }
       break;

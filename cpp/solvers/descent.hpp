@@ -26,8 +26,8 @@ class Descent : public Stepper {
   double last_beta = 0;
 
  protected:
-  Descent(Iterate& here, DescentOptions options)
-      : here_(here), options_(std::move(options)), stopping_(here, options_.gtol) {}
+  Descent(Iterate& here, DescentOptions options, bool conjugate)
+      : here_(here), options_(std::move(options)), stopping_(here, options_.gtol, conjugate) {}
 
   // Forgets what earlier steps taught. Returns false if there was nothing to forget.
   virtual bool restart() = 0;

@@ -41,6 +41,7 @@ class Direction {
   virtual Workspace lend() = 0;
   // How nearly level a Wolfe search must leave the line, as a fraction of the first slope.
   virtual double flatness() const = 0;
+  virtual bool conjugate() const { return true; }
   virtual void exchange(Archive& archive) = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 #include "linesearch/one_evaluation.hpp"
 
@@ -105,10 +106,13 @@ Moved Iterate::advance(Move move, const Sample& trial, double ratio) {
     best_step_.reset();
   }
   const Moved moved = space.advance(move);
-  value = evaluated ? trial.value : value_at_minimum(trial, ratio);
+  const double before =
+      std::exchange(value, evaluated ? trial.value : value_at_minimum(trial, ratio));
   x_norm = moved.x_norm;
   gradient_norm = moved.gradient_norm;
-  noise.observed *= 0.9;  // noise that is still there will be seen again
+  // Noise fades, and shrinks with the value. What is still there will be seen again.
+  const bool fell = before - value > 10 * noise.observed;
+  noise.observed *= fell ? std::fmin(0.9, std::abs(value / before)) : 0.9;
   update_noise();
   return moved;
 }
@@ -124,6 +128,7 @@ Search Iterate::search(const Heading& heading, double max_move) const {
           .max_step = max_move / heading.reach,
           .horizon = horizon() / heading.reach,
           .x_size = x_norm / heading.reach,
+          .short_step = 1e-3 * std::max(x_norm, 1e-3 * start_size_) / heading.reach,
           .epsilon = space.epsilon()};
 }
 

@@ -53,6 +53,8 @@ class Iterate {
   // Where the best point lies along the present direction, until the next advance or stay.
   double best_step() const { return best_step_.value_or(0); }
   double start_value() const { return start_value_; }
+  // That of x, or of float32 if the objective seems to compute in it.
+  double epsilon() const { return precision_.epsilon(space); }
   // A length in the units of x.
   double size() const { return x_norm > 0 ? x_norm : 1; }
   // A search along `heading`, with no first step yet.

@@ -33,7 +33,9 @@ class LearnedScaling {
     const double gain = std::log(heading.square / moved.scaled_dd * moved.yy / moved.scaled_yy);
     if (!std::isfinite(gain)) return;
     mean_gain_ += 0.3 * (gain - mean_gain_);
-    in_use_ = mean_gain_ > (in_use_ ? 0 : 0.1);
+    // A diagonal gains a little just by fitting the last few steps. That does not pay for breaking
+    // a conjugacy that holds.
+    in_use_ = mean_gain_ > (in_use_ ? 0 : weight > 1 ? 0.7 : 0.1);
     per_dd_ = kPace * weight / moved.scaled_dd;
     per_yy_ = kPace * weight / moved.scaled_yy;
     unit_ = unit;

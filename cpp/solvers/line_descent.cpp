@@ -9,7 +9,7 @@ namespace conjgrad {
 
 LineDescent::LineDescent(Iterate& here, DescentOptions options,
                          std::unique_ptr<Direction> direction, LineSearch line_search)
-    : Descent(here, std::move(options)),
+    : Descent(here, std::move(options), direction->conjugate()),
       direction_(std::move(direction)),
       line_search_(line_search) {}
 

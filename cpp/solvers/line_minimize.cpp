@@ -34,6 +34,7 @@ LineMinimum line_minimize(Iterate& here, const Vector& direction) {
     here.value = success ? found.sample.value : here.best_value();
     if (has_gradient) here.evaluate();
   }
+  if (success && found.walled) return {Status::not_finite, sign * step};
   return {success ? Status::converged : here.diagnose(found.ending), sign * step};
 }
 

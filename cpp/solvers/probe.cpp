@@ -10,11 +10,33 @@ namespace {
 bool disagrees(Iterate& here, const Workspace& work, const Sample& origin, Sample& shaken) {
   const double step = shaken.step, error = trapezoid_error(origin, shaken);
   const double explained = step * (std::abs(origin.slope) + std::abs(shaken.slope));
-  return std::abs(error) > 100 * here.noise.at(here.value) + explained &&
+  const double rounding =
+      here.noise.at(std::max(std::abs(here.value), std::abs(here.start_value())));
+  return std::abs(error) > 100 * rounding + explained &&
          std::ranges::all_of(std::array{-0.61, 0.23}, [&](double fraction) {
            shaken = here.sample(work.direction, fraction * step, work.spare);
            return std::abs(trapezoid_error(origin, shaken) / (fraction * error) - 1) < 0.05;
          });
+}
+
+// Whether the descent along the workspace's direction is over within a negligible move, or else
+// before it has gained anything that the values could show.
+Probe::Finding look_ahead(Iterate& here, const Workspace& work, const Heading& heading,
+                          double negligible, double limit) {
+  const double noise = here.noise.at(here.value);
+  const auto level_after = [&](double move) {
+    const Sample trial = here.sample(work.direction, move / heading.reach, work.spare);
+    here.stay(work.direction);
+    return trial.slope >= heading.slope / 2 &&
+           trial.value >= here.value + trial.step * heading.slope - 100 * noise;
+  };
+  // In stages, since one long move could pass the minimum and reach another well.
+  const double invisible = std::min(noise / -heading.slope * heading.reach, limit);
+  const double first = std::min(negligible > 0 ? negligible : invisible, limit);
+  if (level_after(first)) return Probe::Finding::minimum;
+  const double between = std::sqrt(first) * std::sqrt(invisible);
+  const bool flat = invisible > first && (level_after(between) || level_after(invisible));
+  return flat ? Probe::Finding::flat : Probe::Finding::descent;
 }
 
 }  // namespace
@@ -24,10 +46,9 @@ Probe probe(Iterate& here, const Workspace& work, double negligible, double max_
   Space& space = here.space;
   const Vector& direction = work.direction;
   const double size = std::max(here.size(), negligible), limit = std::min(size, max_move);
-  const double noise = here.noise.at(here.value);
 
-  const auto shake = [&](double floor, double fraction) {
-    space.jitter(direction, here.x, floor * size);
+  const auto shake = [&](double at_zero, double fraction) {
+    space.jitter(direction, here.x, at_zero * size);
     return here.sample(direction, std::min(fraction, max_move / size), work.spare);
   };
   const double fraction = std::sqrt(std::sqrt(space.epsilon()));
@@ -35,7 +56,8 @@ Probe probe(Iterate& here, const Workspace& work, double negligible, double max_
   if (!shaken.finite()) shaken = shake(0, fraction * fraction);  // near the domain's edge
 
   const Sample origin{0, here.value, space.dot(here.gradient, direction)};
-  const bool bends_down = shaken.finite() && shaken.value < origin.value - noise &&
+  const bool bends_down = shaken.finite() &&
+                          shaken.value < origin.value - here.noise.at(here.value) &&
                           shaken.slope < std::min(origin.slope, 0.0);
   const bool wrong = !bends_down && here.objective.gradient_source() == Gradient::given &&
                      shaken.finite() && disagrees(here, work, origin, shaken);
@@ -50,14 +72,7 @@ Probe probe(Iterate& here, const Workspace& work, double negligible, double max_
   const Heading heading = space.combine(direction, {&term, 1}, here.gradient);
   if (!(heading.slope < 0)) return {minimum};
 
-  // Go as far as the move is negligible or the gain invisible; the descent must be over by then.
-  const double step =
-      std::min(std::max(negligible / heading.reach, noise / -heading.slope), limit / heading.reach);
-  const Sample trial = here.sample(direction, step, work.spare);
-  here.stay(direction);
-  const bool levelled = trial.slope >= heading.slope / 2 &&
-                        trial.value >= here.value + step * heading.slope - 100 * noise;
-  return {levelled ? minimum : descent, heading};
+  return {look_ahead(here, work, heading, negligible, limit), heading};
 }
 
 }  // namespace conjgrad

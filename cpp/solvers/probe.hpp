@@ -18,6 +18,7 @@ struct Workspace {
 struct Probe {
   enum class Finding {
     minimum,   // nothing to gain beyond a negligible move
+    flat,      // perhaps more, but too little for the values to show
     descent,   // more to gain along the workspace's direction, with a natural step of 1
     saddle,    // a lower point, over negative curvature; it is now the iterate's best
     mismatch,  // the values have a slope that the gradient does not
@@ -26,7 +27,7 @@ struct Probe {
   Heading heading = {};
 };
 
-inline constexpr int kProbeEvaluations = 5;  // at most
+inline constexpr int kProbeEvaluations = 7;  // at most
 
 // `here` must be evaluated. No sample is further from it than max_move.
 Probe probe(Iterate& here, const Workspace& work, double negligible, double max_move);

@@ -8,7 +8,7 @@
 namespace conjgrad {
 
 RateDescent::RateDescent(Iterate& here, DescentOptions options, RateOptions rate_options)
-    : Descent(here, std::move(options)),
+    : Descent(here, std::move(options), false),
       rate_options_(rate_options),
       velocity_(here.space.allocate()),
       update_(rate_options.nesterov ? here.space.allocate() : velocity_),
@@ -23,7 +23,12 @@ bool RateDescent::step() {
   if (const auto limit = here_.refusal()) return fail(*limit);
 
   const double rate = rate_ / (1 + rate_options_.decay * steps_);
-  const Heading heading = next_update(rate);
+  const Vector z = precondition(here_.gradient);
+  if (options_.preconditioner) {
+    const Heading plain{-here_.space.dot(z, here_.gradient), 0, here_.space.max_norm(z)};
+    if (!(plain.slope < 0)) return fail(uphill(plain));
+  }
+  const Heading heading = next_update(z, rate);
   const double step = std::min(1.0, options_.max_move / heading.reach);
   const Sample trial = here_.sample(update_, step, change_);
   if (trial.value == -kInfinity || overshot(trial)) {
@@ -46,8 +51,7 @@ Vector RateDescent::precondition(const Vector& v) const {
 
 // velocity = momentum * velocity - rate * z. Nesterov's update applies that once more, which is
 // his method written for the points at which gradients are taken.
-Heading RateDescent::next_update(double rate) {
-  const Vector z = precondition(here_.gradient);
+Heading RateDescent::next_update(const Vector& z, double rate) {
   const std::array terms{Term{rate_options_.momentum, &velocity_}, Term{-rate, &z}};
   const Heading heading = here_.space.combine(velocity_, terms, here_.gradient);
   return rate_options_.nesterov ? here_.space.combine(update_, terms, here_.gradient) : heading;

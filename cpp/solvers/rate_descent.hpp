@@ -24,7 +24,7 @@ class RateDescent final : public Descent {
   Workspace workspace() override;
   Vector precondition(const Vector& v) const;
   bool first_rate();
-  Heading next_update(double rate);
+  Heading next_update(const Vector& z, double rate);
   bool overshot(const Sample& trial);
   void adapt_rate(double move);
 

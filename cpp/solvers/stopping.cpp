@@ -3,40 +3,104 @@
 #include <utility>
 
 namespace conjgrad {
+namespace {
 
-Stopping::Stopping(const Iterate& here, std::optional<double> gtol)
-    : gtol(gtol),
-      tolerance(Tolerance::for_precision(here.space.epsilon())),
-      here_(here),
-      start_norm_(here.x_norm) {}
+// Errors in x, relative to x.
+struct Tolerances {
+  double tight;
+  double stuck;      // once rounding has ended all progress
+  double plausible;  // and then for the estimate of the distance left, which noise inflates
+};
+
+Tolerances tolerances(double epsilon) {
+  return epsilon < 1e-10 ? Tolerances{1e-8, 1e-6, 1e-3} : Tolerances{1e-5, 1e-4, 3e-2};
+}
+
+}  // namespace
+
+Stopping::Stopping(const Iterate& here, std::optional<double> gtol, bool conjugate)
+    : gtol(gtol), here_(here), conjugate_(conjugate), start_norm_(here.x_norm) {}
+
+double Stopping::tolerance(bool stuck) const {
+  return negligible(stuck ? tolerances(here_.epsilon()).stuck
+                          : tolerances(here_.space.epsilon()).tight);
+}
 
 void Stopping::record(double curvature, double move) {
-  if (++steps_ > window_end_) {
-    older_curvature_ = std::exchange(newer_curvature_, kInfinity);
-    window_end_ = steps_ + std::max<Index>(5, steps_ / 8);
-  }
-  if (curvature > 0) newer_curvature_ = std::min(newer_curvature_, curvature);
-  passes_ = curvature > 0 && remaining() <= negligible(tolerance.tight) ? passes_ + 1 : 0;
+  ++steps_;
+  record_progress(move);
+  record_curvature(curvature);
+  record_pass(curvature, move);
+}
 
+void Stopping::record_progress(double move) {
   const bool lower = here_.value < value_mark_ - here_.noise.at(here_.value);
   const bool flatter = here_.gradient_norm < gradient_mark_ / 2;
   if (lower) value_mark_ = here_.value;
   if (lower || flatter) gradient_mark_ = here_.gradient_norm;
-  const bool tiny = move <= std::sqrt(here_.space.epsilon()) * here_.x_norm;
+  const bool tiny = move <= std::sqrt(here_.epsilon()) * here_.x_norm;
   idle_steps_ = tiny && !lower && !flatter ? idle_steps_ + 1 : 0;
+}
+
+void Stopping::record_curvature(double curvature) {
+  // Idle steps meet only the stiffest curvature, so they do not make the others be forgotten.
+  if (progressed() && --window_left_ < 0) {
+    older_ = std::exchange(newer_, {});
+    window_left_ = std::max<Index>(10, steps_ / 8);
+  }
+  if (curvature > 0) newer_ = {std::min(newer_.least, curvature), std::max(newer_.most, curvature)};
+}
+
+void Stopping::record_pass(double curvature, double move) {
+  const bool within = curvature > 0 && remaining() <= tolerance(false);
+  // While digits come cheaply, take them: beneath may lie a valley whose slope is still hidden.
+  const bool racing = here_.gradient_norm < passing_gradient_ / 10 && !at_rounding();
+  passing_path_ += move;
+  if (!within || racing || (!conjugate_ && passing_path_ > tolerance(false))) {
+    passes_ = 0;
+    passing_gradient_ = here_.gradient_norm;
+    passing_path_ = 0;
+  }
+  passes_ += within;
+  // Without conjugacy the valley never shows it, but the gradient stops falling there.
+  if (!conjugate_ && passes_ == confirmations()) passing_gradient_ = here_.gradient_norm;
 }
 
 bool Stopping::promising() const {
   if (gtol) return here_.gradient_norm <= *gtol;
   if (here_.gradient_norm == 0) return true;
-  // The floor of a narrow valley shows its curvature only some steps after the walls are done.
-  const Index confirmations = 1 + std::min<Index>(here_.space.size(), 5);
-  return passes_ >= confirmations && here_.gradient_norm < deferred_until_;
+  if (here_.gradient_norm >= deferred_until_) return false;
+  // Steps on nothing but rounding could wander far along a valley of minima.
+  return confirmed() || (conjugate_ && passes_ > 0 && at_rounding());
+}
+
+bool Stopping::confirmed() const {
+  if (here_.gradient_norm == 0) return true;
+  return passes_ >= confirmations() && (conjugate_ || here_.gradient_norm < passing_gradient_ / 2);
+}
+
+// The floor of a narrow valley shows its curvature only some steps after the walls are done.
+Index Stopping::confirmations() const { return 2 + std::min<Index>(here_.space.size(), 6); }
+
+bool Stopping::plausible() const {
+  const double distance = remaining();
+  if (distance == kInfinity) return true;
+  if (!conjugate_ && here_.objective.gradient_source() == Gradient::given) return at_rounding();
+  if (distance <= negligible(tolerances(here_.epsilon()).plausible)) return true;
+  // A flat valley of minima has no distance to speak of; there the value must be as low as can be.
+  const bool no_gain = distance * here_.gradient_norm <= here_.noise.at(here_.value);
+  const double vanished = std::pow(here_.space.epsilon(), 1.5) * std::abs(here_.start_value());
+  return no_gain || std::abs(here_.value) <= vanished;
 }
 
 double Stopping::remaining() const {
-  const double curvature = std::min(newer_curvature_, older_curvature_);
+  const double curvature = std::min(newer_.least, older_.least);
   return curvature < kInfinity ? here_.gradient_norm / curvature : kInfinity;
+}
+
+bool Stopping::at_rounding() const {
+  const double stiffest = std::max(newer_.most, older_.most);
+  return here_.gradient_norm <= stiffest * negligible(32 * here_.space.epsilon());
 }
 
 double Stopping::negligible(double relative) const {
@@ -48,10 +112,14 @@ double Stopping::negligible(double relative) const {
 void Stopping::exchange(Archive& archive) {
   archive.number("stopping.start_norm", start_norm_);
   archive.number("stopping.steps", steps_);
-  archive.number("stopping.newer_curvature", newer_curvature_);
-  archive.number("stopping.older_curvature", older_curvature_);
-  archive.number("stopping.window_end", window_end_);
+  archive.number("stopping.newer.least", newer_.least);
+  archive.number("stopping.newer.most", newer_.most);
+  archive.number("stopping.older.least", older_.least);
+  archive.number("stopping.older.most", older_.most);
+  archive.number("stopping.passing_path", passing_path_);
+  archive.number("stopping.window_left", window_left_);
   archive.number("stopping.passes", passes_);
+  archive.number("stopping.passing_gradient", passing_gradient_);
   archive.number("stopping.deferred_until", deferred_until_);
   archive.number("stopping.idle_steps", idle_steps_);
   archive.number("stopping.value_mark", value_mark_);

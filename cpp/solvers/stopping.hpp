@@ -7,29 +7,26 @@
 
 namespace conjgrad {
 
-// The error in x, relative to x, that the default test allows.
-struct Tolerance {
-  double tight;
-  double loose;  // once rounding has ended all progress
-
-  static Tolerance for_precision(double epsilon) {
-    return epsilon < 1e-10 ? Tolerance{1e-8, 1e-5} : Tolerance{1e-5, 1e-3};
-  }
-};
-
 class Stopping {
  public:
-  // With no gtol, the default test applies.
-  Stopping(const Iterate& here, std::optional<double> gtol);
+  // With no gtol, the default test applies. Only `conjugate` directions find the flattest
+  // curvature; steepest descent crosses a valley for ever, and meets that of the walls.
+  Stopping(const Iterate& here, std::optional<double> gtol, bool conjugate);
 
   const std::optional<double> gtol;
-  const Tolerance tolerance;
+
+  // The largest move that does not matter, to a run that is or is not stuck.
+  double tolerance(bool stuck) const;
 
   // After each step, with the curvature along it and its largest move.
   void record(double curvature, double move);
 
   // Whether x passes gtol, or is worth the default test's probe.
   bool promising() const;
+  // Whether enough steps have agreed that it is done.
+  bool confirmed() const;
+  // Whether a run that can go no further may be at a minimum, for all that its steps have shown.
+  bool plausible() const;
   // Whether forward differences have done what they can.
   bool close() const { return remaining() <= negligible(1e-4); }
   // After a failed probe: the next must wait for a smaller gradient.
@@ -38,24 +35,36 @@ class Stopping {
   bool progressed() const { return idle_steps_ == 0; }
   bool stalled() const { return idle_steps_ > 20 + steps_ / 4; }
 
-  // The largest move that does not matter, at this relative tolerance.
-  double negligible(double relative) const;
-
   void exchange(Archive& archive);
 
  private:
   // The gradient over the smallest recent curvature: roughly a bound on the distance left.
   double remaining() const;
+  // A length of this size relative to x.
+  double negligible(double relative) const;
+  // Whether the gradient is no more than the rounding of x makes it.
+  bool at_rounding() const;
+  Index confirmations() const;
+  void record_progress(double move);
+  void record_curvature(double curvature);
+  void record_pass(double curvature, double move);
 
   const Iterate& here_;
+  bool conjugate_;
   double start_norm_;
   Index steps_ = 0;
 
-  // The smallest curvature of the present window of steps, and of the window before.
-  double newer_curvature_ = kInfinity;
-  double older_curvature_ = kInfinity;
-  Index window_end_ = 0;
-  Index passes_ = 0;  // steps in a row that ended within tolerance
+  // Curvatures over the present window of steps, and the window before.
+  struct Range {
+    double least = kInfinity;
+    double most = 0;
+  } newer_, older_;
+  Index window_left_ = 0;
+
+  // Steps in a row that ended within tolerance, the gradient before them, and their total length.
+  Index passes_ = 0;
+  double passing_gradient_ = kInfinity;
+  double passing_path_ = 0;
   double deferred_until_ = kInfinity;
 
   // Steps in a row that were tiny and beat neither of these marks.

@@ -13,11 +13,13 @@ namespace {
 template <int N>
 struct Fixed {
   static constexpr int capacity = N + 1;
+  static constexpr bool prefetch = false;
   constexpr operator int() const { return N; }
 };
 
 struct Counted {
   static constexpr int capacity = kMaxMemory + 1;
+  static constexpr bool prefetch = true;  // the hardware follows only so many streams
   int count;
   operator int() const { return count; }
 };
@@ -87,6 +89,7 @@ template <class T, bool HasScaling, class Length>
     gg += hg * g;
     yy += y_square;
     for (int j = 0; j < past_count; ++j) {
+      if (Length::prefetch) at.prefetch(past[j]);
       const Pack s = at(past[j]);
       past_g[j] += s * g;
       past_y[j] += s * y;
@@ -125,7 +128,10 @@ template <class T, class Length>
     const Pack grown = old_h + per_dd * d * d;
     const Pack h = min(max(grown / (1 + per_yy * y_square * old_h), smallest), largest);
     Pack q = at(gradient);
-    for (int j = 0; j < count; ++j) q -= weights[j] * at(changes[j]);
+    for (int j = 0; j < count; ++j) {
+      if (Length::prefetch) at.prefetch(changes[j]);
+      q -= weights[j] * at(changes[j]);
+    }
     const Pack used = scaled ? h : broadcast(1);
     const Pack r = unit * q * used;
     yy += y_square * used;
@@ -145,7 +151,10 @@ template <class T, class Length>
   Pack reach{}, slope{}, square{};
   for_packs(begin, end, [&](auto at) {
     Pack d{};
-    for (int j = 0; j < count; ++j) d += weights[j] * at(vectors[j]);
+    for (int j = 0; j < count; ++j) {
+      if (Length::prefetch) at.prefetch(vectors[j]);
+      d += weights[j] * at(vectors[j]);
+    }
     reach = max(reach, abs(d));
     slope += d * at(gradient);
     square += d * d;
@@ -260,12 +269,12 @@ double HostSpace<T>::rescale(const Rescale& job) {
 }
 
 template <class T>
-void HostSpace<T>::jitter(const Vector& out, const Vector& x, double floor) {
+void HostSpace<T>::jitter(const Vector& out, const Vector& x, double at_zero) {
   T* const result = entries<T>(out);
   const T* const base = entries<T>(x);
   sweep_.apply([=](Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
-      result[i] = std::max(std::abs(base[i]), T(floor)) * T(1 - 2 * looks_odd(i));
+      result[i] = (base[i] != 0 ? std::abs(base[i]) : T(at_zero)) * T(1 - 2 * looks_odd(i));
     }
   });
 }

@@ -33,7 +33,7 @@ class HostSpace final : public Space {
   Heading combine(const Vector& out, std::span<const Term> terms, const Vector& gradient) override;
   Moved advance(const Move& move) override;
   double rescale(const Rescale& rescale) override;
-  void jitter(const Vector& out, const Vector& x, double floor) override;
+  void jitter(const Vector& out, const Vector& x, double at_zero) override;
   void coordinate_steps(const Vector& direction, double step, const Vector& gradient,
                         const Vector& moved_gradient, double limit) override;
 

@@ -66,6 +66,11 @@ struct Whole {
     typedef T Unaligned __attribute__((vector_size(kLanes * sizeof(T)), aligned(sizeof(T))));
     *reinterpret_cast<Unaligned*>(data + index) = __builtin_convertvector(pack, Unaligned);
   }
+  void prefetch(const auto* data) const {
+    constexpr std::uintptr_t bytes_ahead = 768;
+    __builtin_prefetch(reinterpret_cast<const void*>(
+        reinterpret_cast<std::uintptr_t>(data + index) + bytes_ahead));
+  }
 };
 
 // The same for the last few entries. Lanes past the end read as `padding`.
@@ -87,6 +92,7 @@ struct Partial {
       if (lane < count) data[index + lane] = static_cast<T>(pack[lane]);
     }
   }
+  void prefetch(const void*) const {}
 };
 
 // Calls body(at) for each pack of [begin, end).

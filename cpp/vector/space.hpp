@@ -110,8 +110,8 @@ class Space {
   // Returns y·Hy in the new metric.
   virtual double rescale(const Rescale& rescale) = 0;
 
-  // out = ±max(|x|, floor), with signs that depend on the position alone and look random.
-  virtual void jitter(const Vector& out, const Vector& x, double floor) = 0;
+  // out = ±x, or ±at_zero where x is 0. The signs look random, and depend on the position alone.
+  virtual void jitter(const Vector& out, const Vector& x, double at_zero) = 0;
   // Each coordinate's own Newton step, had moving by step * direction turned `gradient` into
   // `moved_gradient`. Clipped to ±limit, it replaces the direction.
   virtual void coordinate_steps(const Vector& direction, double step, const Vector& gradient,

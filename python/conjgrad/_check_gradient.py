@@ -67,7 +67,7 @@ def check_gradient(
 def _discrepancy(
     objective: Objective, x: Array, gradient: Array, direction: Array
 ) -> tuple[float, float] | None:
-    """|differenced slope - claimed slope| and its uncertainty, at the step that resolves it best."""
+    """|differenced slope - claimed slope| and its uncertainty, at the most certain step."""
     epsilon = float(np.finfo(x.dtype).eps)
     estimates = []
     for step in np.geomspace(1e-2, math.sqrt(epsilon), 6):

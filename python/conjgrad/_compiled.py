@@ -1,6 +1,7 @@
 """Objectives behind a C function pointer."""
 
 import ctypes
+from _ctypes import CFuncPtr
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ def _cffi() -> Any:
 
 def _function_address(f: Any) -> int:
     pointer = f.ctypes if hasattr(f, "native_name") else f  # Numba offers its cfunc as ctypes
-    if isinstance(pointer, ctypes._CFuncPtr):
+    if isinstance(pointer, CFuncPtr):
         address = ctypes.cast(pointer, ctypes.c_void_p).value or 0
         matches = _ctypes_matches(pointer)
     elif _is_cffi(f):

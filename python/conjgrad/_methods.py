@@ -12,8 +12,12 @@ _LINE_SEARCHES = ("auto", "wolfe", "exact")
 _BETAS = ("fletcher-reeves", "polak-ribiere", "polak-ribiere+", "hestenes-stiefel", "hager-zhang")
 _NO_BETA = 0
 
-_CG_MEMORY = 3
 _RESTART_ROUNDS = 6  # of W steps each, between automatic restarts
+
+
+def _cg_memory(size: int) -> int:
+    """Three steps, or more while they fit in 64 KB and so cost less than a call into Python."""
+    return max(3, min(size + 8, 24, 4096 // size))
 
 
 def _store(method: object, **fields: object) -> None:
@@ -29,8 +33,8 @@ class CG:
     ----------
     beta
         "polak-ribiere", "polak-ribiere+", "fletcher-reeves", "hestenes-stiefel" or "hager-zhang"
-        for that plain formula. "auto" keeps each direction conjugate to the last three steps, under
-        a scaling of the variables that it learns.
+        for that plain formula. "auto" keeps each direction conjugate to the last few steps, under a
+        scaling of the variables that it learns.
     line_search
         "exact" minimises each line to working precision, "wolfe" evaluates every iterate, and
         "auto" also skips an evaluation wherever the line is a parabola.
@@ -59,7 +63,7 @@ class CG:
         period = self.restart if isinstance(self.restart, int) else 0
         automatic = self.restart == "auto"
         if self.beta == "auto":
-            minimizer.use_memory(_CG_MEMORY, search, period, automatic)
+            minimizer.use_memory(_cg_memory(size), search, period, automatic)
         else:
             period = _RESTART_ROUNDS * size if automatic else period
             minimizer.use_beta(1 + _BETAS.index(self.beta), search, period, automatic)
@@ -90,7 +94,7 @@ class LBFGS:
             raise ValueError(f"memory must be at most {core.MAX_MEMORY}, not {self.memory}")
 
     def _apply(self, minimizer: core.Minimizer, size: int) -> None:
-        minimizer.use_memory(self.memory, _LINE_SEARCHES.index("auto"), 0, True)
+        minimizer.use_memory(self.memory, _LINE_SEARCHES.index("auto"), 0, False)
 
 
 @dataclass(frozen=True)

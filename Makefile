@@ -1,0 +1,51 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SOURCES := pyproject.toml CMakeLists.txt $(shell find cpp python -type f -not -name '*.pyc')
+CPP := $(filter %pp,$(SOURCES))
+ISA = $(shell $(BIN)/python -c 'from conjgrad._isa import ISA; print(ISA)')
+
+.PHONY: demo test lint format bench microbench microbench-build clean
+
+demo: $(VENV)/built
+	$(BIN)/python examples/denoise.py
+
+test: $(VENV)/built $(VENV)/group-test
+	$(BIN)/python -m pytest
+
+lint: $(VENV)/group-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $(CPP)
+	$(BIN)/mypy
+
+format: $(VENV)/group-lint
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(CPP)
+
+# `make bench ONLY="small large"` runs some of the comparisons.
+bench: $(VENV)/built $(VENV)/group-bench
+	$(BIN)/python benchmarks/run.py $(ONLY)
+
+# These need CMake and Google Benchmark (Debian: cmake, libbenchmark-dev).
+microbench: microbench-build $(VENV)/built
+	build/bench/bench_$(ISA) --benchmark_counters_tabular=true --benchmark_filter='$(or $(ONLY),.)'
+
+microbench-build:
+	cmake -S . -B build/bench -DCMAKE_BUILD_TYPE=Release -DCONJGRAD_BENCH=ON
+	cmake --build build/bench --parallel 2
+
+clean:
+	rm -rf $(VENV) build
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet 'pip>=25.1'
+
+$(VENV)/built: $(SOURCES) | $(BIN)/python
+	$(BIN)/pip install .
+	touch $@
+
+$(VENV)/group-%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --group $*
+	touch $@

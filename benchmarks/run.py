@@ -1,0 +1,15 @@
+"""Prints each comparison with the peers as a table: python benchmarks/run.py [name ...]"""
+
+import argparse
+from importlib import import_module
+
+SUITES = ("small", "large", "memory", "cutest")
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="name", help=f"any of {', '.join(SUITES)}")
+    suites = parser.parse_args().suites or SUITES
+    if unknown := set(suites) - set(SUITES):
+        parser.error(f"no such benchmark: {', '.join(unknown)}")
+    for suite in suites:
+        import_module(suite).main()
