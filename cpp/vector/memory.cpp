@@ -11,9 +11,14 @@ namespace {
 constexpr std::size_t kCacheLine = 64;
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
 
+void* align(void* base, std::size_t alignment) {
+  return static_cast<char*>(base) + -reinterpret_cast<std::uintptr_t>(base) % alignment;
+}
+
+// Not aligned new, whose leftovers fragment glibc's heap a little more with every call.
 Vector allocate_small(std::size_t bytes) {
-  constexpr std::align_val_t alignment{kCacheLine};
-  return {::operator new(bytes, alignment), [](void* data) { ::operator delete(data, alignment); }};
+  void* base = ::operator new(bytes + kCacheLine);
+  return {align(base, kCacheLine), [base](void*) { ::operator delete(base); }};
 }
 
 Vector allocate_large(std::size_t bytes) {
@@ -26,8 +31,7 @@ Vector allocate_large(std::size_t bytes) {
 #ifdef MADV_HUGEPAGE
   madvise(base, mapped, MADV_HUGEPAGE);
 #endif
-  const std::size_t to_boundary = -reinterpret_cast<std::uintptr_t>(base) % kHugePage;
-  return {static_cast<char*>(base) + to_boundary + stagger,
+  return {static_cast<char*>(align(base, kHugePage)) + stagger,
           [base, mapped](void*) { munmap(base, mapped); }};
 }
 
