@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(conjgrad LANGUAGES CXX)
 
 option(CONJGRAD_BENCH "Build the unit benchmarks instead of the Python extension" OFF)
+option(CONJGRAD_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -9,6 +10,11 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+if(CONJGRAD_SANITIZE)
+  add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 find_package(Threads REQUIRED)
 if(CONJGRAD_BENCH)
@@ -18,9 +24,15 @@ else()
   find_package(pybind11 CONFIG REQUIRED)
 endif()
 
-file(GLOB core_sources CONFIGURE_DEPENDS cpp/vector/*.cpp cpp/linesearch/*.cpp cpp/solvers/*.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS
+     cpp/vector/*.cpp cpp/matrix/*.cpp cpp/linesearch/*.cpp cpp/solvers/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 file(GLOB bench_sources CONFIGURE_DEPENDS cpp/bench/*.cpp)
+
+# These never have to round as another kernel does, so they may use fused multiply-adds.
+set_source_files_properties(
+  cpp/matrix/blocks.cpp cpp/matrix/cholesky.cpp cpp/matrix/dense.cpp cpp/matrix/diagonals.cpp
+  cpp/matrix/slices.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
 # Everything is built once for each instruction set; the arguments after its name are its flags.
 function(add_instruction_set isa)

@@ -2,16 +2,25 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find cpp python -type f -not -name '*.pyc')
-CPP := $(filter %pp,$(SOURCES))
+CPP := $(filter %pp,$(SOURCES)) $(wildcard benchmarks/*.cpp)
 ISA = $(shell $(BIN)/python -c 'from conjgrad._isa import ISA; print(ISA)')
 
-.PHONY: demo test lint format bench microbench microbench-build clean
+.PHONY: demo test sanitize lint format bench microbench microbench-build clean
 
 demo: $(VENV)/built
 	$(BIN)/python examples/denoise.py
 
 test: $(VENV)/built $(VENV)/group-test
 	$(BIN)/python -m pytest
+
+# The kernels and the malformed matrices again, under AddressSanitizer and UBSan. Needs GCC.
+sanitize: $(VENV)/built $(VENV)/group-test
+	$(BIN)/pip install --quiet --no-deps --upgrade --target build/sanitized \
+		-C cmake.define.CONJGRAD_SANITIZE=ON .
+	PYTHONPATH=build/sanitized ASAN_OPTIONS=detect_leaks=0 \
+		LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
+		$(BIN)/python -m pytest -s tests/test_kernels.py tests/test_layouts.py \
+		tests/test_solve_hard_cases.py tests/test_solve.py
 
 lint: $(VENV)/group-lint
 	$(BIN)/ruff check .

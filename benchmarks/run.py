@@ -3,7 +3,7 @@
 import argparse
 from importlib import import_module
 
-SUITES = ("small", "large", "memory", "cutest")
+SUITES = ("small", "large", "memory", "cutest", "linear_steps", "linear_solves", "linear_calls")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

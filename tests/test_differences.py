@@ -52,6 +52,39 @@ def test_a_minimum_at_zero(offset, jac):
     assert_allclose(result.x, 0, atol=1e-7)
 
 
+@pytest.mark.parametrize("shift", [1e3, 1e4])
+def test_features_far_finer_than_x(shift):
+    result = minimize(lambda x: rosenbrock(x - shift)[0], np.array([-1.2, 1]) + shift)
+    assert result.success
+    assert_allclose(result.x - shift, 1, atol=1e-4)
+
+
+@pytest.mark.parametrize(("dtype", "far"), [(np.float32, 1e6), (np.float64, 1e15)])
+def test_a_minimum_far_from_a_zero_start(dtype, far):
+    result = minimize(lambda x: np.sum((x - dtype(far)) ** 2), np.zeros(2, dtype))
+    assert_allclose(result.x, far, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "fun", [values(rosenbrock, 1e13), lambda x: x[0] + x[1] + (x[0] - x[1]) ** 2]
+)
+def test_differences_that_rounding_swamps_are_no_success(fun):
+    assert not minimize(fun, [-1.2, 1]).success
+
+
+@pytest.mark.parametrize("atoms", [2, 3, 4])
+def test_differences_stop_on_a_minimum_with_flat_directions(atoms):
+    def lennard_jones(x):
+        inverse = np.sum((x[:, None] - x) ** 2, axis=2)[np.triu_indices(atoms, 1)] ** -3
+        return 4 * np.sum(inverse**2 - inverse)
+
+    x0 = np.eye(4, 3)[:atoms] + np.random.default_rng(atoms).uniform(0, 0.3, (atoms, 3))
+    result = minimize(lennard_jones, x0)
+    assert result.success
+    assert result.fun == pytest.approx(-atoms * (atoms - 1) / 2, rel=1e-10)
+    assert result.nfev < 600 * x0.size
+
+
 def test_gtol_is_judged_on_central_differences():
     result = minimize(values(rosenbrock), [-1.2, 1], gtol=1e-7)
     assert result.success
@@ -92,7 +125,9 @@ def test_line_minimize_in_either_direction(sign, length, with_gradient):
 
 
 @pytest.mark.parametrize("jac", [None, lambda x: -np.sin(x)])
-@pytest.mark.parametrize(("start", "end"), [(0, np.pi), (0.5, np.pi), (np.pi, np.pi)])
+@pytest.mark.parametrize(
+    ("start", "end"), [(0, np.pi), (1e-4, np.pi), (100, 31 * np.pi), (0.5, np.pi), (np.pi, np.pi)]
+)
 def test_line_minimize_finds_the_nearest_minimum(jac, start, end):
     result = line_minimize(np.cos, start, 1, jac=jac)
     assert result.success
@@ -111,6 +146,11 @@ def test_line_minimize_does_not_call_the_edge_of_the_domain_a_minimum(jac):
     result = line_minimize(lambda x: x if x > 1 else np.nan, 2, 1, jac=jac)
     assert result.status == Status.NOT_FINITE
     assert result.fun == result.x == pytest.approx(1)
+
+
+def test_line_minimize_with_a_shifted_gradient():
+    result = line_minimize(lambda x: (x - 3) ** 2, 1, 1, jac=lambda x: 2 * (x - 2))
+    assert result.status == Status.GRADIENT_MISMATCH
 
 
 def test_line_minimize_with_a_flipped_gradient():
@@ -137,6 +177,7 @@ RIGHT = {
     "mixed units": (scaled(rosenbrock, 1, np.array([1e-7, 1e5])), [-1.2e-7, 1e5]),
     "offset": (lambda x: (1e8 + x @ x, 2 * x), [1, 2]),
     "near an edge": (lambda x: (np.log(x).sum() if x.min() > 0 else np.nan, 1 / x), [1e-9, 2]),
+    "fine features": (lambda x: (np.cos(x).sum(), -np.sin(x)), [1e6, 1e6]),
     "large": (chain(100_000), np.linspace(-1, 2, 100_000)),
 }
 

@@ -219,6 +219,51 @@ def test_a_gradient_that_vanishes_in_the_wrong_place_is_named(method, wrong):
     assert result.status == Status.GRADIENT_MISMATCH
 
 
+@pytest.mark.parametrize("method", ["cg", "lbfgs"])
+@pytest.mark.parametrize("bias", [lambda x: 0.01, lambda x: -2e-3 * x])
+def test_a_slightly_wrong_gradient_is_no_success(method, bias):
+    def fun(x):
+        return rosenbrock(x)[0], rosenbrock(x)[1] + bias(x)
+
+    assert minimize(fun, [-1.2, 1], jac=True, method=method).status == Status.GRADIENT_MISMATCH
+
+
+@pytest.mark.parametrize(
+    ("dtype", "start", "spread"),
+    [("f8", 1.7e9, 3e6), ("f8", 1.7e12, 3e9), ("f8", 1.7e18, 3e15), ("f4", 2e5, 7e5)],
+)
+def test_a_straight_line_through_timestamps(dtype, start, spread):
+    times = np.linspace(start, start + spread, 200)
+    target = 20 * (times - start) / spread + np.random.default_rng(0).normal(0, 0.7, 200)
+    design, observed = np.c_[times, np.ones(200)].astype(dtype), target.astype(dtype)
+
+    def fun(w):
+        misfit = design @ w - observed
+        return misfit @ misfit / 400, design.T @ misfit / 200
+
+    result = minimize(fun, np.zeros(2, dtype), jac=True)
+    assert_allclose(result.x, np.polyfit(times, target, 1), rtol=1e-6 if dtype == "f8" else 1e-3)
+
+
+@pytest.mark.parametrize("with_gradient", [True, False])
+@pytest.mark.parametrize("centre", [2e5, 2459005, 1.7e9])
+def test_a_peak_far_narrower_than_its_position(with_gradient, centre):
+    times = centre + np.linspace(-50, 50, 60)
+    observed = 3 * np.exp(-(((times - centre) / 10) ** 2))
+
+    def fun(p):
+        z = (times - p[1]) / p[2]
+        shape = np.exp(-z * z)
+        misfit = p[0] * shape - observed
+        pull = 2 * p[0] / p[2] * z * shape
+        gradient = np.array([shape, pull, pull * z]) @ misfit
+        return (misfit @ misfit / 2, gradient) if with_gradient else misfit @ misfit / 2
+
+    result = minimize(fun, [2, centre + 5, 15], jac=with_gradient)
+    assert result.success
+    assert_allclose(result.x, [3, centre, 10], rtol=0, atol=1e-3)
+
+
 @every_method
 def test_a_kink_gives_the_best_point_seen(method):
     fun = Logged(lambda x: (np.abs(x).sum(), np.sign(x)))

@@ -128,11 +128,25 @@ def test_rescale_into_the_oldest_change(bench, count, in_use):
     bench.check_sums([yy, *products], [ys[-1] @ (H * ys[-1]), *(ys @ out)])
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_turn_and_descend(bench, weighted):
+    x, d, r, q = bench.vectors(4)
+    diagonal = bench.scaling() if weighted else None
+    x0, d0, r0, q0 = wide(x, d, r, q)
+    weights = diagonal if weighted else 1
+    bench.kernels.turn(x, 0.3, d, 0.7, 0.25, r, diagonal)
+    squares = bench.kernels.descend(r, 0.3, q, diagonal)
+    r1 = r0 - 0.3 * q0
+    for actual, expected in [(x, x0 + 0.3 * d0), (d, 0.7 * d0 + 0.25 * weights * r0), (r, r1)]:
+        bench.check_stored(actual, expected)
+    bench.check_sums(squares, [r1 @ r1, r1 @ (weights * r1)])
+
+
 def test_jitter(bench):
     out, x = bench.vectors(2)
     x[::3] = 0
     bench.kernels.jitter(out, x, 0.5)
-    assert_array_equal(np.abs(out), np.where(x == 0, 0.5, np.abs(x)))
+    assert_allclose(np.abs(out / np.where(x == 0, 0.5, x)), 0.75, atol=0.25 + 1e-6, rtol=0)
     assert abs(np.sign(out).sum()) <= 4 * np.sqrt(bench.size)
 
 
@@ -141,10 +155,11 @@ def test_coordinate_steps(bench):
     moved[::3] = g[::3]
     g[::6] = moved[::6] = 0
     d0, g0, moved0 = wide(d, g, moved)
-    bench.kernels.coordinate_steps(d, 0.1, g, moved, 2.0)
+    largest = bench.kernels.coordinate_steps(d, 0.1, g, moved, 2.0)
     with np.errstate(all="ignore"):
         newton = -g0 / np.abs(moved0 - g0) * np.abs(0.1 * d0)
     bench.check_stored(d, np.nan_to_num(newton.clip(-2, 2)))
+    assert largest == np.abs(newton.clip(-2, 2) / d0)[moved0 != g0].max(initial=0)
 
 
 @pytest.mark.parametrize("isa", SUPPORTED)

@@ -160,7 +160,7 @@ def test_too_little_memory(run_python):
     script = f"""
         import resource
         import numpy as np
-        from conjgrad import minimize
+        from conjgrad import minimize, solve
         {RESIDENT}
         x0 = np.ones(20_000_000)
         limit = resident("VmSize") + 4 * x0.nbytes
@@ -169,22 +169,31 @@ def test_too_little_memory(run_python):
             minimize(lambda x: (x @ x, 2 * x), x0, jac=True)
         except MemoryError:
             print(minimize(lambda x: (x @ x, 2 * x), x0[:5], jac=True).success)
+        try:
+            solve(lambda v: 2 * v, x0)
+        except MemoryError:
+            print(solve(lambda v: 2 * v, x0[:5]).success)
     """
-    assert run_python(script) == "True"
+    assert run_python(script).split() == ["True", "True"]
 
 
 @linux_only
 def test_memory_stays_flat_over_many_calls(run_python):
     script = f"""
         import numpy as np
-        from conjgrad import minimize
+        from conjgrad import minimize, solve
+        from systems import laplacian
         {RESIDENT}
+        A = laplacian(10, 10)
         def call(k):
             calls = iter(range(2 if k % 3 == 0 else 99))
             def fun(x):
                 next(calls)
                 return np.sum(x * x), 2 * x if k % 7 else x[1:]
             try:
+                if k % 5 < 2:
+                    solve(A if k % 2 else A.dot, np.ones(100), callback=lambda _: next(calls),
+                          preconditioner="ic" if k % 2 else np.copy, maxiter=4)
                 minimize(fun, np.ones(20_000 if k % 20 == 0 else 300), jac=True, maxiter=3,
                          method=("cg", "gd")[k % 2], history="path", callback=id)
             except (StopIteration, ValueError):

@@ -82,6 +82,19 @@ void rescale(benchmark::State& state) {
   measure<T>(state, 5 + Memory, [&] { on.space.rescale(job); });
 }
 
+// The two vector passes of a Jacobi-preconditioned linear step.
+template <class T>
+void turn(benchmark::State& state) {
+  Vectors<T> on(state, 4);
+  measure<T>(state, 6, [&] { on.space.turn({on.v[0], 1e-3, on.v[1], 0.5, 1, on.v[2], on.v[3]}); });
+}
+
+template <class T>
+void descend(benchmark::State& state) {
+  Vectors<T> on(state, 3);
+  measure<T>(state, 4, [&] { on.space.descend(on.v[0], 1e-3, on.v[1], on.v[2]); });
+}
+
 #define KERNEL(name, ...)                                           \
   BENCHMARK(name<double __VA_OPT__(, ) __VA_ARGS__>)->Apply(sizes); \
   BENCHMARK(name<float __VA_OPT__(, ) __VA_ARGS__>)->Apply(sizes)
@@ -96,6 +109,8 @@ KERNEL(advance, 3);
 KERNEL(advance, 10);
 KERNEL(rescale, 3);
 KERNEL(rescale, 10);
+KERNEL(turn);
+KERNEL(descend);
 
 }  // namespace
 }  // namespace conjgrad::bench

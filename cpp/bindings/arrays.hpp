@@ -7,25 +7,44 @@
 #include <memory>
 #include <vector>
 
+#include "matrix/scalar.hpp"
 #include "vector/host_space.hpp"
 
 namespace conjgrad {
 
 namespace py = pybind11;
 
-// The host space of arrays like a given one.
+// Calls visit with a value of the dtype's C++ type.
+template <class Visit>
+auto visit_dtype(const py::dtype& dtype, const Visit& visit) {
+  if (dtype.equal(py::dtype::of<double>())) return visit(double{});
+  if (dtype.equal(py::dtype::of<float>())) return visit(float{});
+  if (dtype.equal(py::dtype::of<std::complex<double>>())) return visit(std::complex<double>{});
+  if (dtype.equal(py::dtype::of<std::complex<float>>())) return visit(std::complex<float>{});
+  throw py::type_error("expected an array of single or double precision");
+}
+
+inline bool is_plain(const py::array& array) {
+  const bool aligned =
+      reinterpret_cast<std::uintptr_t>(array.data()) % array.dtype().alignment() == 0;
+  return aligned && (array.flags() & py::array::c_style);
+}
+
+template <std::size_t Columns>
+py::array as_table(const std::vector<std::array<double, Columns>>& rows) {
+  return py::array_t<double>({rows.size(), Columns}, reinterpret_cast<const double*>(rows.data()));
+}
+
+// The host space of arrays like a given one. A complex entry is two real ones.
 class ArraySpace {
  public:
-  ArraySpace(const py::array& like, int threads)
-      : dtype_(like.dtype()), shape_(like.shape(), like.shape() + like.ndim()) {
-    if (dtype_.equal(py::dtype::of<double>())) {
-      space_ = std::make_unique<HostSpace<double>>(like.size(), threads);
-    } else if (dtype_.equal(py::dtype::of<float>())) {
-      space_ = std::make_unique<HostSpace<float>>(like.size(), threads);
-    } else {
-      throw py::type_error("expected a float64 or float32 array");
-    }
-  }
+  ArraySpace(const py::array& like, int threads, Workers workers = Workers::asleep)
+      : dtype_(like.dtype()),
+        shape_(like.shape(), like.shape() + like.ndim()),
+        space_(visit_dtype(dtype_, [&]<class S>(S) -> std::unique_ptr<Space> {
+          const Index size = like.size() * (kComplex<S> ? 2 : 1);
+          return std::make_unique<HostSpace<Real<S>>>(size, threads, workers);
+        })) {}
 
   Space& space() const { return *space_; }
   const py::dtype& dtype() const { return dtype_; }
@@ -34,8 +53,8 @@ class ArraySpace {
   // Calls visit with the space as its own type.
   template <class Visit>
   auto visit(const Visit& visit) const {
-    return dtype_.itemsize() == sizeof(double) ? visit(static_cast<HostSpace<double>&>(*space_))
-                                               : visit(static_cast<HostSpace<float>&>(*space_));
+    return visit_dtype(
+        dtype_, [&]<class S>(S) { return visit(static_cast<HostSpace<Real<S>>&>(*space_)); });
   }
 
   // A writable array that shares the vector's storage and keeps it alive.
@@ -55,8 +74,7 @@ class ArraySpace {
   bool fits(py::handle object) const {
     if (!py::isinstance<py::array>(object)) return false;
     const auto array = py::reinterpret_borrow<py::array>(object);
-    const bool aligned = reinterpret_cast<std::uintptr_t>(array.data()) % dtype_.itemsize() == 0;
-    return array.dtype().equal(dtype_) && (array.flags() & py::array::c_style) && aligned &&
+    return array.dtype().equal(dtype_) && is_plain(array) &&
            std::ranges::equal(shape_, std::span(array.shape(), array.ndim()));
   }
 

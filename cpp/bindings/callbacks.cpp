@@ -15,6 +15,18 @@ double as_value(const py::object& returned) {
 
 }  // namespace
 
+void check_signals() {
+  const py::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
+bool notify(const py::object& observer) {
+  if (observer.is_none()) return true;
+  pool::park();
+  const py::gil_scoped_acquire gil;
+  return observer().cast<bool>();
+}
+
 py::object Exchange::call(const py::object& function, const Point& point, const py::tuple& args) {
   lent_ = {};
   if (scratch_.use_count() != 1) scratch_ = arrays_.space().allocate();  // the user kept the last
@@ -35,6 +47,14 @@ Vector Exchange::lend(py::object returned, const char* what) {
               ? std::move(returned)
               : converter("as_vector")(returned, what, arrays_.shape(), arrays_.dtype());
   return arrays_.lend(lent_);
+}
+
+std::function<Vector(const Vector&)> Exchange::wrap(py::object function, const char* what) {
+  wrapped_.push_back(std::move(function));
+  return [this, what, index = wrapped_.size() - 1](const Vector& v) {
+    const py::gil_scoped_acquire gil;
+    return lend(call(wrapped_[index], {v}), what);
+  };
 }
 
 Evaluation PythonObjective::evaluate(const Point& point, const Vector& spare) {

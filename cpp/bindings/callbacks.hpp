@@ -2,9 +2,32 @@
 #pragma once
 
 #include "bindings/arrays.hpp"
+#include "bindings/recycling.hpp"
 #include "solvers/objective.hpp"
 
 namespace conjgrad {
+
+// These two take the GIL if need be. The first throws if Ctrl-C was pressed.
+void check_signals();
+// Calls an observer, unless it is None, and returns whether the run should go on.
+bool notify(const py::object& observer);
+
+// While the core works, it lets go of the GIL, unless every step calls Python; in that case the
+// temporaries of those calls are recycled.
+class Scope {
+ public:
+  Scope(const ArraySpace& arrays, bool interpreted) {
+    if (interpreted) {
+      recycling_.emplace(arrays.space().size() * arrays.dtype().itemsize());
+    } else {
+      unlocked_.emplace();
+    }
+  }
+
+ private:
+  std::optional<RecyclingScope> recycling_;
+  std::optional<py::gil_scoped_release> unlocked_;
+};
 
 // Calls user code on a scratch array, and lends the solver the array that comes back.
 class Exchange {
@@ -16,11 +39,14 @@ class Exchange {
                   const py::tuple& args = py::tuple());
   // Valid until the next call. `what` names the array in an error.
   Vector lend(py::object returned, const char* what);
+  // A function of one vector that may be called, and copied, without the GIL.
+  std::function<Vector(const Vector&)> wrap(py::object function, const char* what);
 
  private:
   const ArraySpace& arrays_;
   Vector scratch_;
   py::object lent_;
+  std::vector<py::object> wrapped_;
   std::vector<PyObject*> arguments_;
 };
 

@@ -60,6 +60,18 @@ void register_kernels(py::module_& module) {
       .def("combine", &combine)
       .def("advance", &advance)
       .def("rescale", &rescale)
+      .def("turn",
+           [](Self self, py::array x, double step, py::array d, double beta, double unit,
+              py::array z, py::object diagonal) {
+             self.space().turn({self.lend(x), step, self.lend(d), beta, unit, self.lend(z),
+                                lend_optional(self, diagonal)});
+           })
+      .def("descend",
+           [](Self self, py::array r, double step, py::array q, py::object diagonal) {
+             const auto [plain, weighted] = self.space().descend(self.lend(r), step, self.lend(q),
+                                                                 lend_optional(self, diagonal));
+             return std::pair(plain, weighted);
+           })
       .def("fill",
            [](Self self, py::array out, double value) { self.space().fill(self.lend(out), value); })
       .def("copy", [](Self self, py::array out,
@@ -75,10 +87,11 @@ void register_kernels(py::module_& module) {
            [](Self self, py::array out, py::array x, double at_zero) {
              self.space().jitter(self.lend(out), self.lend(x), at_zero);
            })
-      .def("coordinate_steps", [](Self self, py::array d, double step, py::array g, py::array moved,
-                                  double limit) {
-        self.space().coordinate_steps(self.lend(d), step, self.lend(g), self.lend(moved), limit);
-      });
+      .def("coordinate_steps",
+           [](Self self, py::array d, double step, py::array g, py::array moved, double limit) {
+             return self.space().coordinate_steps(self.lend(d), step, self.lend(g),
+                                                  self.lend(moved), limit);
+           });
 }
 
 }  // namespace conjgrad

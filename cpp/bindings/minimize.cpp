@@ -2,7 +2,6 @@
 #include <array>
 
 #include "bindings/callbacks.hpp"
-#include "bindings/recycling.hpp"
 #include "bindings/state.hpp"
 #include "solvers/compiled_objective.hpp"
 #include "solvers/conjugate_direction.hpp"
@@ -14,11 +13,6 @@
 
 namespace conjgrad {
 namespace {
-
-void check_signals() {
-  const py::gil_scoped_acquire gil;
-  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-}
 
 class Minimizer {
  public:
@@ -35,11 +29,7 @@ class Minimizer {
   void configure(std::optional<double> gtol, double max_move, const py::object& preconditioner) {
     options_ = {gtol, max_move};
     if (preconditioner.is_none()) return;
-    preconditioner_ = preconditioner;
-    options_.preconditioner = [this](const Vector& v) {
-      const py::gil_scoped_acquire gil;
-      return exchange_.lend(exchange_.call(preconditioner_, {v}), "the preconditioner's result");
-    };
+    options_.preconditioner = exchange_.wrap(preconditioner, "the preconditioner's result");
   }
 
   void use_beta(int beta, int line_search, Index period, bool automatic) {
@@ -61,7 +51,7 @@ class Minimizer {
   }
 
   void start() {
-    const Scope scope(*this);
+    const Scope scope(arrays, !compiled_);
     here.start();
   }
 
@@ -77,19 +67,16 @@ class Minimizer {
   }
 
   int run(const py::object& observer, bool history) {
-    const Scope scope(*this);
+    const Scope scope(arrays, !compiled_);
     if (history) history_.push_back(row());
     return static_cast<int>(conjgrad::run(descent(), budget, [&] {
       if (history) history_.push_back(row());
-      if (observer.is_none()) return true;
-      pool::park();
-      const py::gil_scoped_acquire gil;
-      return observer().cast<bool>();
+      return notify(observer);
     }));
   }
 
   int finish(int status) {
-    const Scope scope(*this);
+    const Scope scope(arrays, !compiled_);
     const Status final_status = descent().finish(Status{status});
     pool::park();
     return static_cast<int>(final_status);
@@ -97,34 +84,17 @@ class Minimizer {
 
   std::pair<int, double> minimize_along(const py::array& direction) {
     const Vector lent = arrays.lend(direction);
-    const Scope scope(*this);
+    const Scope scope(arrays, !compiled_);
     const auto [status, step] = line_minimize(here, lent);
     return {static_cast<int>(status), step};
   }
 
-  py::array history() const {
-    return py::array_t<double>({history_.size(), Row().size()},
-                               reinterpret_cast<const double*>(history_.data()));
-  }
+  py::array history() const { return as_table(history_); }
 
   ArraySpace arrays;
   Budget budget;
 
  private:
-  // While the core works, a compiled objective has no need of the GIL, and a Python one has its
-  // temporaries recycled.
-  struct Scope {
-    explicit Scope(const Minimizer& minimizer) {
-      if (minimizer.compiled_) {
-        unlocked.emplace();
-      } else {
-        recycling.emplace(minimizer.arrays.space().size() * minimizer.arrays.dtype().itemsize());
-      }
-    }
-    std::optional<py::gil_scoped_release> unlocked;
-    std::optional<RecyclingScope> recycling;
-  };
-
   using Row = std::array<double, 6>;
 
   Row row() {
@@ -165,7 +135,6 @@ class Minimizer {
   Iterate here;
 
  private:
-  py::object preconditioner_;
   DescentOptions options_;
   std::unique_ptr<Descent> descent_;
   std::vector<Row> history_;

@@ -3,6 +3,7 @@
 
 namespace conjgrad {
 void register_minimize(pybind11::module_& module);
+void register_solve(pybind11::module_& module);
 void register_kernels(pybind11::module_& module);
 }  // namespace conjgrad
 
@@ -15,5 +16,6 @@ PYBIND11_MODULE(CONJGRAD_MODULE, module) {
 #endif
   });
   conjgrad::register_minimize(module);
+  conjgrad::register_solve(module);
   conjgrad::register_kernels(module);
 }

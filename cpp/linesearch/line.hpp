@@ -48,6 +48,7 @@ struct Search {
   double horizon = kInfinity;   // a line that still falls here is taken to fall for ever
   double x_size = 0;            // the step that moves x by its own size
   double short_step = 0;        // one too short to cross a hump
+  bool cautious = false;        // lengthen steps slowly, to find the nearest minimum
   double epsilon = 0;           // the precision of x
 };
 
@@ -62,13 +63,30 @@ enum class Ending {
 
 struct Found {
   Ending ending = Ending::found;
-  Sample sample = {};   // when found, the last one taken
-  double ratio = 1;     // the minimum is at ratio * sample.step
-  bool walled = false;  // the sample is not a minimum, but the last point before the domain ends
+  Sample sample = {};  // when found, the last one taken
+  double ratio = 1;    // the minimum is at ratio * sample.step
+  // Why a sample that is progress is not a minimum, if the search knows.
+  Ending short_of = Ending::found;
 };
 
-// The factor by which to lengthen a step that has fallen short `misses` times. It is gentle at
-// first, so as not to jump a well, and then crosses any number of decades in a few trials.
-inline double growth(int misses) { return std::exp2(2 * std::max(1, misses - 4)); }
+// A factor that crosses any number of decades in a few trials, counted by `misses`.
+inline double haste(int misses) { return std::exp2(2 * std::max(1, misses - 4)); }
+
+// The factors by which to lengthen a step that keeps falling short. Only where the line shows no
+// bend, or has fallen for very long, is there no well to jump.
+class Growth {
+ public:
+  explicit Growth(bool cautious) : gentle_(cautious ? 2 : 4) {}
+
+  double next(bool straight) {
+    straight_ = straight ? straight_ + 1 : 0;
+    return ++misses_ > 40 ? haste(misses_ - 36) : straight ? haste(straight_) : gentle_;
+  }
+
+ private:
+  double gentle_;
+  int misses_ = 0;
+  int straight_ = 0;  // misses in a row
+};
 
 }  // namespace conjgrad

@@ -5,7 +5,7 @@
 namespace conjgrad {
 namespace {
 
-constexpr int kMaxTrials = 80;
+constexpr int kMaxTrials = 120;
 
 // The line falls at `low`. Once there is a `high`, a minimum lies between the two.
 class Bracket {
@@ -74,7 +74,7 @@ class Bracket {
     if (!affordable_) return {Ending::unaffordable};
     if (unbounded()) return {Ending::unbounded};
     const Sample& origin = search_.origin;
-    const bool walled = high_ && !high_->finite();
+    const Ending cause = obstacle();
     if (best_ && (best_->value < origin.value - noise() ||
                   std::abs(best_->slope) < std::abs(origin.slope) / 2)) {
       if (best_->step != last_.step) {
@@ -83,14 +83,23 @@ class Bracket {
       }
       return {.ending = last_.finite() ? Ending::found : Ending::blocked,
               .sample = last_,
-              .walled = walled};
+              .short_of = cause};
     }
-    if (walled) return {Ending::blocked};
-    return {contradicted_ && high_ && high_->slope < 0 ? Ending::contradicted : Ending::unresolved};
+    return {cause};
   }
 
  private:
   double width() const { return high_ ? high_->step - low_.step : kInfinity; }
+
+  Ending obstacle() const {
+    if (!high_) return Ending::unresolved;
+    if (!high_->finite()) return Ending::blocked;
+    // Either the line falls at both ends, or the slopes led away from the lowest value.
+    const bool astray = best_ && best_->value < low_.value - 1e3 * noise() &&
+                        best_->step - high_->step > search_.short_step;
+    return astray || (contradicted_ && high_->slope < 0) ? Ending::contradicted
+                                                         : Ending::unresolved;
+  }
 
   // Rises within noise must not add up.
   double lowest_value() const { return std::min(low_.value, search_.origin.value); }
@@ -111,18 +120,19 @@ class Bracket {
     return width() <= 2 * finest;
   }
 
-  double outer_step() const {
+  double outer_step() {
     const double predicted = predicted_minimum(before_last_, low_, noise());
-    const double blind = growth(trials_) * low_.step;
+    const bool straight = std::abs(low_.slope - before_last_.slope) < -0.01 * low_.slope;
+    const double blind = growth_.next(straight) * low_.step;
     if (!(predicted > low_.step)) return blind;
     const double stride = low_.step - before_last_.step;
     // Predictions that keep falling short would only creep along an exponential tail.
     const double least = trials_ > 2 ? low_.step + 2 * stride : 0;
-    return std::max(least, std::min(predicted, 25 * blind));
+    return std::max(least, std::min(predicted, (search_.cautious ? 2 : 25) * blind));
   }
 
   double inner_step() const {
-    if (!high_->finite()) return low_.step + width() / (low_.step > 0 ? 2 : growth(walls_ + 3));
+    if (!high_->finite()) return low_.step + width() / (low_.step > 0 ? 2 : haste(walls_ + 3));
     const auto inside = [&](double step) { return step > low_.step && step < high_->step; };
     if (slow_trials_ < 2) {
       // The last two samples are the most local, and converge fastest.
@@ -163,6 +173,7 @@ class Bracket {
   Noise& noise_;
   Sample low_, last_, before_last_;
   std::optional<Sample> high_, best_;
+  Growth growth_{search_.cautious};
   int trials_ = 0;
   int slow_trials_ = 0;  // in a row, that hardly narrowed the bracket
   int walls_ = 0;        // samples in a row that were not finite

@@ -24,7 +24,8 @@ class ValueSearch {
     if (ending == Ending::found) ending = close_in();
     const bool walled = left_.value == kInfinity || right_.value == kInfinity;
     if (ending == Ending::found && walled && best_.step == 0) ending = Ending::blocked;
-    return {.ending = ending, .sample = best_, .walled = walled};
+    return {
+        .ending = ending, .sample = best_, .short_of = walled ? Ending::blocked : Ending::found};
   }
 
  private:
@@ -37,8 +38,8 @@ class ValueSearch {
   // Walks downhill until the value rises, leaving `best` between `left` and `right`.
   Ending bracket() {
     bool may_turn = !(search_.origin.slope < 0);
-    double step = search_.first_step;
-    for (int misses = 1;; ++misses) {
+    double step = search_.first_step, slope = kNaN;
+    for (Growth growth(search_.cautious);;) {
       if (!line_.affordable()) return Ending::unaffordable;
       right_ = at(std::clamp(step, -search_.max_step, search_.max_step));
       if (right_.value == -kInfinity) return Ending::unbounded;
@@ -49,7 +50,10 @@ class ValueSearch {
         step = -step;
         continue;
       }
+      const bool straight =
+          rise >= -noise || std::abs(rise / (right_.step - best_.step) / slope - 1) < 0.01;
       if (rise < -noise) {
+        slope = rise / (right_.step - best_.step);
         may_turn = false;
         left_ = std::exchange(best_, right_);
       }
@@ -57,7 +61,7 @@ class ValueSearch {
       if (std::abs(step) >= search_.horizon) {
         return rise < -noise ? Ending::unbounded : Ending::found;
       }
-      step *= growth(misses);
+      step *= growth.next(straight);
     }
   }
 

@@ -16,6 +16,8 @@ class CompiledObjective final : public Objective {
   Evaluation evaluate(const Point& point, const Vector& spare) override {
     point.write(space_, x_);
     pool::park();
+    // A Numba function that raises returns 0 and writes nothing.
+    entries<double>(spare)[0] = std::numeric_limits<double>::quiet_NaN();
     ++budget_.values;
     ++budget_.gradients;
     const double value =

@@ -49,7 +49,8 @@ std::optional<Status> Descent::examine(std::optional<Status> trouble) {
     trouble = Status::precision_limit;
   }
   if (const auto limit = here_.refusal(kProbeEvaluations)) return limit;
-  const double negligible = stopping_.tolerance(trouble.has_value());
+  const bool trustworthy = stopping_.trustworthy();
+  const Negligible negligible = stopping_.tolerance(trouble.has_value());
   const Probe found = probe(here_, workspace(), negligible, options_.max_move);
   stopping_.defer();
 
@@ -65,6 +66,7 @@ std::optional<Status> Descent::examine(std::optional<Status> trouble) {
       [[fallthrough]];
     case Probe::Finding::minimum:
       if (stopping_.gtol) break;
+      if (!trustworthy) return Status::precision_limit;
       if (!trouble || (trouble == Status::precision_limit && stopping_.plausible())) {
         return Status::converged;
       }
@@ -75,8 +77,11 @@ std::optional<Status> Descent::examine(std::optional<Status> trouble) {
   return found.heading.slope < 0 && follow(found.heading) ? std::nullopt : trouble;
 }
 
-bool Descent::succeed(const Heading& heading, double step, const Moved& moved) {
-  stopping_.record(moved.dy / step / heading.square, step * heading.reach);
+bool Descent::succeed(const Heading& heading, double step, const Moved& moved, double gain_left) {
+  const Sample before{0, here_.previous_value(), heading.slope}, after{step, here_.value, moved.dg};
+  const double allowed = 0.01 * std::abs(step * heading.slope) + here_.noise.at(here_.value);
+  const bool parabola = !here_.evaluated || std::abs(trapezoid_error(before, after)) <= allowed;
+  stopping_.record({moved.dy / step / heading.square, step * heading.reach, parabola, gain_left});
   if (stopping_.progressed()) remedy_ = Remedy::none;
   if (stopping_.stalled()) trouble_ = Status::precision_limit;
   if (here_.x_norm > here_.horizon() && !trouble_) trouble_ = Status::unbounded;

@@ -37,7 +37,8 @@ class Descent : public Stepper {
   virtual bool follow(const Heading&) { return false; }
 
   // A step ends in one of these two, and returns what they return.
-  bool succeed(const Heading& heading, double step, const Moved& moved);
+  bool succeed(const Heading& heading, double step, const Moved& moved,
+               double gain_left = kInfinity);
   bool fail(Status trouble);
   // Why even the steepest direction does not go down.
   Status uphill(const Heading& heading) const;

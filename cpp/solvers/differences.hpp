@@ -1,7 +1,8 @@
 // A gradient from values alone.
 //
-// Each coordinate's step is relative to that coordinate, and grows until the value responds by
-// much more than its rounding. Differences are forward until the solver asks for better.
+// Each coordinate's step starts relative to that coordinate. It grows until the value responds by
+// much more than its rounding, and shrinks until the function is smooth across it. Differences are
+// forward until the solver asks for better.
 #pragma once
 
 #include <algorithm>
@@ -29,6 +30,7 @@ class FiniteDifferences final : public Objective {
     x_size_ = x_norm > 0 ? x_norm : 1;
     if (!started_) start_size_ = x_size_;
     // What the other coordinates and one last gradient must have is not free to spend here.
+    resolved_ = true;
     const Index per_coordinate = central_ ? 2 : 1;
     for (Index i = 0; i < space_.size(); ++i) {
       reserved_ = per_coordinate * (space_.size() - i - 1) + (started_ ? cost() : 0);
@@ -48,11 +50,13 @@ class FiniteDifferences final : public Objective {
   Gradient gradient_source() const override {
     return central_ ? Gradient::central_differences : Gradient::forward_differences;
   }
+  bool resolved() const override { return resolved_; }
   void refine() override { central_ = true; }
   Index cost() const override { return 1 + (central_ ? 2 : 1) * space_.size(); }
 
   void exchange(Archive& archive) override {
     archive.number("differences.central", central_);
+    archive.number("differences.resolved", resolved_);
     archive.number("differences.started", started_);
     archive.number("differences.start_size", start_size_);
     archive.number("differences.single", precision_.single);
@@ -78,22 +82,32 @@ class FiniteDifferences final : public Objective {
   double resolution() const { return kResolved * epsilon() * std::abs(centre_); }
   bool affords(Index calls) const { return budget_.values_left() >= reserved_ + calls; }
 
-  // A coordinate near zero may be small by nature, or be added to something large that swallows a
-  // step relative to it. In the second case longer steps are right, and two of them agree.
-  std::optional<double> by_long_steps(T& coordinate, double step) {
-    const Difference up = shift(coordinate, step), down = shift(coordinate, -step);
-    const Difference near_up = shift(coordinate, step / 4),
-                     near_down = shift(coordinate, -step / 4);
-    const double far = central(up, down), near = central(near_up, near_down);
-    const double response = std::max(std::abs(up.rise), std::abs(down.rise));
-    const double bend = std::abs(up.rise + down.rise - 16 * (near_up.rise + near_down.rise));
-    const bool agree = std::abs(far - near) * step < 1e-3 * response && bend < 1e-2 * response;
-    // Their errors are as 16 to 1, so this cancels them.
-    return agree && response > resolution() ? std::optional((16 * near - far) / 15) : std::nullopt;
+  // Both ways from the centre.
+  struct Straddle {
+    double step;
+    Difference up, down;
+
+    bool finite() const { return std::isfinite(up.rise - down.rise); }
+    double response() const { return std::max(std::abs(up.rise), std::abs(down.rise)); }
+    double bend() const { return up.rise + down.rise; }
+    double slope() const {
+      // At the edge of the domain only one side exists.
+      if (!std::isfinite(up.rise)) return down.rise / down.run;
+      if (!std::isfinite(down.rise)) return up.rise / up.run;
+      return (up.rise - down.rise) / (up.run - down.run);
+    }
+  };
+
+  Straddle straddle(T& coordinate, double step) {
+    return {step, shift(coordinate, step), shift(coordinate, -step)};
   }
 
-  static double central(const Difference& up, const Difference& down) {
-    return (up.rise - down.rise) / (up.run - down.run);
+  // The slope, if a straddle and one a quarter as wide lie on nearly one parabola.
+  std::optional<double> agreed_slope(const Straddle& far, const Straddle& near) const {
+    const bool agree = std::abs(far.slope() - near.slope()) * far.step < 1e-3 * far.response() &&
+                       std::abs(far.bend() - 16 * near.bend()) < 1e-2 * far.response();
+    if (!agree || !far.finite() || far.response() <= resolution()) return std::nullopt;
+    return (16 * near.slope() - far.slope()) / 15;  // their errors are as 16 to 1
   }
 
   double partial(T& coordinate) {
@@ -102,24 +116,46 @@ class FiniteDifferences final : public Objective {
       const auto [run, rise] = shift(coordinate, std::sqrt(epsilon()) * size);
       if ((std::isfinite(rise) && std::abs(rise) > resolution()) || !affords(2)) return rise / run;
     }
-    const double typical = std::max(start_size_, x_size_);
+    // A coordinate near zero may be small by nature, or be added to something large that swallows a
+    // step relative to it. In the second case longer steps are right, and two of them agree.
+    const double fraction = std::cbrt(epsilon()), typical = std::max(start_size_, x_size_);
     if (size < 1e-3 * typical && affords(6)) {
-      if (const auto slope = by_long_steps(coordinate, std::cbrt(epsilon()) * typical))
-        return *slope;
+      const Straddle far = straddle(coordinate, fraction * typical);
+      if (const auto slope = agreed_slope(far, straddle(coordinate, far.step / 4))) return *slope;
     }
+    const Straddle first = straddle(coordinate, fraction * size);
+    if (first.finite() && first.response() <= resolution()) return widened(coordinate, first, size);
+    // So sharp a bend means a value near zero, or features far finer than the coordinate's size.
+    const bool sharp = !(std::abs(first.bend()) < 100 * resolution() + 1e-7 * std::abs(centre_));
+    return sharp ? narrowed(coordinate, first, size) : first.slope();
+  }
+
+  double widened(T& coordinate, Straddle last, double size) {
+    // At the origin there is no telling how large x is meant to be.
+    const bool unitless = !started_ && x_size_ == 1 && coordinate == 0;
     const double longest = std::max({size, x_size_, 1.0}) / 8;
-    for (double step = std::cbrt(epsilon()) * size;;) {
-      const Difference up = shift(coordinate, step), down = shift(coordinate, -step);
-      // At the edge of the domain only one side exists.
-      if (!std::isfinite(up.rise)) return down.rise / down.run;
-      if (!std::isfinite(down.rise)) return up.rise / up.run;
-      const double response = std::max(std::abs(up.rise), std::abs(down.rise));
-      if (response > resolution() || step >= longest || !affords(2)) {
-        return central(up, down);
+    while (last.finite() && last.response() <= resolution() && affords(2)) {
+      const double limit = unitless && last.response() == 0 ? std::pow(epsilon(), -2) : longest;
+      if (last.step >= limit) {
+        resolved_ &= last.response() == 0;  // no response at all is a variable that is not used
+        break;
       }
-      const double growth = response > 0 ? 3 * std::sqrt(resolution() / response) : 1e3;
-      step = std::min(longest, std::max(step * growth, epsilon() * x_size_));
+      const double growth =
+          last.response() > 0 ? 3 * std::sqrt(resolution() / last.response()) : 1e3;
+      last =
+          straddle(coordinate, std::min(limit, std::max(last.step * growth, epsilon() * x_size_)));
     }
+    return last.slope();
+  }
+
+  double narrowed(T& coordinate, const Straddle& first, double size) {
+    for (Straddle far = first; far.step > 64 * epsilon() * size && affords(2);) {
+      const Straddle near = straddle(coordinate, far.step / 4);
+      if (const auto slope = agreed_slope(far, near)) return *slope;
+      if (near.finite() && near.response() <= resolution()) return far.slope();
+      far = near;
+    }
+    return first.slope();  // it was noise, or a kink
   }
 
   HostSpace<T>& space_;
@@ -129,6 +165,7 @@ class FiniteDifferences final : public Objective {
   ValuePrecision precision_;
   bool central_ = false;
   bool started_ = false;
+  bool resolved_ = true;
   double centre_ = 0;
   double x_size_ = 1;
   double start_size_ = 1;

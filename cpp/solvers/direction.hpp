@@ -41,6 +41,9 @@ class Direction {
   virtual Workspace lend() = 0;
   // How nearly level a Wolfe search must leave the line, as a fraction of the first slope.
   virtual double flatness() const = 0;
+  // By how much the value may yet fall, if the direction has a better idea of that than raw
+  // curvature.
+  virtual double gain_left() const { return kInfinity; }
   virtual bool conjugate() const { return true; }
   virtual void exchange(Archive& archive) = 0;
 };

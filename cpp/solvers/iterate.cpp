@@ -106,13 +106,12 @@ Moved Iterate::advance(Move move, const Sample& trial, double ratio) {
     best_step_.reset();
   }
   const Moved moved = space.advance(move);
-  const double before =
-      std::exchange(value, evaluated ? trial.value : value_at_minimum(trial, ratio));
+  previous_value_ = std::exchange(value, evaluated ? trial.value : value_at_minimum(trial, ratio));
   x_norm = moved.x_norm;
   gradient_norm = moved.gradient_norm;
   // Noise fades, and shrinks with the value. What is still there will be seen again.
-  const bool fell = before - value > 10 * noise.observed;
-  noise.observed *= fell ? std::fmin(0.9, std::abs(value / before)) : 0.9;
+  const bool fell = previous_value_ - value > 10 * noise.observed;
+  noise.observed *= fell ? std::fmin(0.9, std::abs(value / previous_value_)) : 0.9;
   update_noise();
   return moved;
 }

@@ -52,6 +52,7 @@ class Iterate {
   double best_value() const { return best_value_; }
   // Where the best point lies along the present direction, until the next advance or stay.
   double best_step() const { return best_step_.value_or(0); }
+  double previous_value() const { return previous_value_; }
   double start_value() const { return start_value_; }
   // That of x, or of float32 if the objective seems to compute in it.
   double epsilon() const { return precision_.epsilon(space); }
@@ -77,6 +78,7 @@ class Iterate {
 
   Vector trial_gradient_;
   ValuePrecision precision_;
+  double previous_value_ = 0;  // before the last advance
   double start_value_ = 0;
   double start_size_ = 1;
   // The best point is x + best_step * the present direction; with no such step, it is `best_x_`.

@@ -9,6 +9,7 @@
 #include <cmath>
 #include <utility>
 
+#include "linesearch/line.hpp"
 #include "solvers/archive.hpp"
 
 namespace conjgrad {
@@ -21,6 +22,9 @@ class LearnedScaling {
 
   bool in_use() const { return in_use_; }
 
+  // The square of the gradient over the least curvature lately, both in this metric.
+  double gain_left() const { return gain_left_; }
+
   // Has the move measure what `record` needs.
   void watch(Move& move) const {
     move.scaling = diagonal_;
@@ -28,10 +32,12 @@ class LearnedScaling {
   }
 
   // Takes in a step that stands for `weight` steps.
-  void record(const Heading& heading, const Moved& moved, double unit, double weight) {
+  void record(const Heading& heading, double step, const Moved& moved, double unit, double weight) {
     // (d·d)(y·y) / (d·y)² is 1 in a perfect metric. This is the log of its gain from the diagonal.
     const double gain = std::log(heading.square / moved.scaled_dd * moved.yy / moved.scaled_yy);
     if (!std::isfinite(gain)) return;
+    least_curvature_ = std::min(1.02 * least_curvature_, moved.dy / step / moved.scaled_dd);
+    gain_left_ = in_use_ ? moved.gg / unit / least_curvature_ : kInfinity;
     mean_gain_ += 0.3 * (gain - mean_gain_);
     // A diagonal gains a little just by fitting the last few steps. That does not pay for breaking
     // a conjugacy that holds.
@@ -53,6 +59,8 @@ class LearnedScaling {
   void exchange(Archive& archive) {
     archive.vector("scaling.diagonal", diagonal_);
     archive.number("scaling.mean_gain", mean_gain_);
+    archive.number("scaling.least_curvature", least_curvature_);
+    archive.number("scaling.gain_left", gain_left_);
     archive.number("scaling.in_use", in_use_);
     archive.number("scaling.per_dd", per_dd_);
     archive.number("scaling.per_yy", per_yy_);
@@ -66,6 +74,8 @@ class LearnedScaling {
   Vector diagonal_;
   double mean_gain_ = 0;
   bool in_use_ = false;
+  double least_curvature_ = kInfinity;
+  double gain_left_ = kInfinity;
   // Of the recorded step, until the diagonal has learned from it.
   double per_dd_ = 0;
   double per_yy_ = 0;

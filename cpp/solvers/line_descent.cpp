@@ -27,16 +27,16 @@ bool LineDescent::step() {
   direction_->learn(aim.heading, step, moved);
   last_step = step * aim.unit;
   last_beta = aim.beta;
-  return succeed(aim.heading, step, moved);
+  return succeed(aim.heading, step, moved, direction_->gain_left());
 }
 
 Found LineDescent::find_step(const Aim& aim) {
   const auto [direction, spare] = direction_->workspace();
   Ray ray(here_, direction, spare);
   Search search = here_.search(aim.heading, options_.max_move);
+  search.cautious = line_search_ == LineSearch::exact;
   const bool informed = aim.step > 0 && aim.step < search.horizon;
-  search.first_step =
-      informed ? aim.step : here_.blind_step(aim.heading, line_search_ == LineSearch::exact);
+  search.first_step = informed ? aim.step : here_.blind_step(aim.heading, search.cautious);
 
   if (line_search_ != LineSearch::exact) {
     OneEvaluationRule* shortcut = line_search_ == LineSearch::automatic ? &shortcut_ : nullptr;

@@ -19,6 +19,7 @@ LineMinimum line_minimize(Iterate& here, const Vector& direction) {
 
   Ray ray(here, downhill, spare);
   Search search = here.search(heading, kInfinity);
+  search.cautious = true;
   search.first_step = std::min(1.0, here.blind_step(heading));
   // A zero slope does not say whether this is a minimum, nor which way to go.
   const Found found =
@@ -30,11 +31,19 @@ LineMinimum line_minimize(Iterate& here, const Vector& direction) {
   if (success && slope != 0 && step != 0) {
     here.value = found.sample.value;
     space.copy(here.gradient, here.trial_gradient());
+    // A wrong gradient can vanish while the values still fall.
+    const double gain = here.start_value() - here.value;
+    if (gain > 1e6 * here.noise.at(here.value) &&
+        here.value_at(downhill, step / 1000, spare) < here.value - 1e-4 * gain) {
+      return {Status::gradient_mismatch, sign * step};
+    }
   } else if (step != 0) {
     here.value = success ? found.sample.value : here.best_value();
     if (has_gradient) here.evaluate();
   }
-  if (success && found.walled) return {Status::not_finite, sign * step};
+  if (found.short_of == Ending::blocked || found.short_of == Ending::contradicted) {
+    return {here.diagnose(found.short_of), sign * step};
+  }
   return {success ? Status::converged : here.diagnose(found.ending), sign * step};
 }
 

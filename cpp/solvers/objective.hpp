@@ -42,6 +42,8 @@ class Objective {
   virtual Gradient gradient_source() const { return Gradient::given; }
   // Goes over from forward to central differences.
   virtual void refine() {}
+  // False if rounding swamped part of the last gradient.
+  virtual bool resolved() const { return true; }
   // The calls that `evaluate` needs, at least.
   virtual Index cost() const { return 1; }
   virtual void exchange(Archive&) {}
@@ -61,10 +63,5 @@ struct ValuePrecision {
 
 // Returns M⁻¹v, lent until user code next runs. Empty if there is no preconditioner.
 using Preconditioner = std::function<Vector(const Vector& v)>;
-
-// A power of two near 1 / norm. Multiplying by it is exact, and keeps squares in range.
-inline double unit_for(double norm) {
-  return norm > 0 && std::isfinite(norm) ? std::ldexp(1.0, std::min(-std::ilogb(norm), 1022)) : 1;
-}
 
 }  // namespace conjgrad

@@ -9,9 +9,10 @@ namespace {
 // `shaken` stays the last sample taken.
 bool disagrees(Iterate& here, const Workspace& work, const Sample& origin, Sample& shaken) {
   const double step = shaken.step, error = trapezoid_error(origin, shaken);
-  const double explained = step * (std::abs(origin.slope) + std::abs(shaken.slope));
+  const double explained = step * (std::abs(origin.slope) + 0.002 * std::abs(shaken.slope));
+  // Not the noise that searches have observed: that may be this very disagreement.
   const double rounding =
-      here.noise.at(std::max(std::abs(here.value), std::abs(here.start_value())));
+      here.noise.relative * std::max(std::abs(here.value), std::abs(here.start_value()));
   return std::abs(error) > 100 * rounding + explained &&
          std::ranges::all_of(std::array{-0.61, 0.23}, [&](double fraction) {
            shaken = here.sample(work.direction, fraction * step, work.spare);
@@ -39,40 +40,64 @@ Probe::Finding look_ahead(Iterate& here, const Workspace& work, const Heading& h
   return flat ? Probe::Finding::flat : Probe::Finding::descent;
 }
 
-}  // namespace
+enum class Shake { in_proportion, all_alike };
 
-Probe probe(Iterate& here, const Workspace& work, double negligible, double max_move) {
+Probe probe_with(Shake shake, Iterate& here, const Workspace& work, Negligible negligible,
+                 double max_move) {
   using enum Probe::Finding;
   Space& space = here.space;
   const Vector& direction = work.direction;
-  const double size = std::max(here.size(), negligible), limit = std::min(size, max_move);
+  const double size = std::max(here.size(), negligible.absolute), limit = std::min(size, max_move);
 
-  const auto shake = [&](double at_zero, double fraction) {
-    space.jitter(direction, here.x, at_zero * size);
+  const auto shake_by = [&](double fraction, double at_zero) {
+    if (shake == Shake::all_alike) space.fill(direction, size);
+    space.jitter(direction, shake == Shake::all_alike ? direction : here.x, at_zero * size);
     return here.sample(direction, std::min(fraction, max_move / size), work.spare);
   };
   const double fraction = std::sqrt(std::sqrt(space.epsilon()));
-  Sample shaken = shake(std::cbrt(space.epsilon()), fraction);
-  if (!shaken.finite()) shaken = shake(0, fraction * fraction);  // near the domain's edge
+  Sample shaken = shake_by(fraction, std::cbrt(space.epsilon()));
+  if (!shaken.finite()) shaken = shake_by(fraction * fraction, 0);  // near the domain's edge
 
   const Sample origin{0, here.value, space.dot(here.gradient, direction)};
   const bool bends_down = shaken.finite() &&
                           shaken.value < origin.value - here.noise.at(here.value) &&
                           shaken.slope < std::min(origin.slope, 0.0);
+  const bool rugged = std::abs(trapezoid_error(origin, shaken)) >
+                      0.1 * std::abs(shaken.step * shaken.slope) + 100 * here.noise.at(here.value);
   const bool wrong = !bends_down && here.objective.gradient_source() == Gradient::given &&
                      shaken.finite() && disagrees(here, work, origin, shaken);
   here.stay(direction);
   if (bends_down || wrong) return {wrong ? mismatch : saddle};
 
+  double relative_reach = 0;
   if (shaken.finite()) {
-    space.coordinate_steps(direction, shaken.step, here.gradient, here.trial_gradient(), limit);
+    relative_reach =
+        space.coordinate_steps(direction, shaken.step, here.gradient, here.trial_gradient(), limit);
   }
   const Term term = shaken.finite() ? Term{1, &direction}
                                     : Term{-limit * unit_for(here.gradient_norm), &here.gradient};
   const Heading heading = space.combine(direction, {&term, 1}, here.gradient);
   if (!(heading.slope < 0)) return {minimum};
+  double move =
+      std::fmin(negligible.absolute, negligible.relative / relative_reach * heading.reach);
+  // Features finer than the shake may be finer than the tolerance too, so the values must agree.
+  if (rugged) {
+    const double scale = std::abs(here.value) + std::abs(here.start_value() - here.value);
+    move = std::min(move, negligible.relative * scale / -heading.slope * heading.reach);
+  }
+  // A coordinate on its way to zero must not hold the run up for ever.
+  move = std::max(move, std::min(negligible.absolute, 256 * space.epsilon() * size));
+  return {look_ahead(here, work, heading, move, limit), heading};
+}
 
-  return {look_ahead(here, work, heading, negligible, limit), heading};
+}  // namespace
+
+Probe probe(Iterate& here, const Workspace& work, Negligible negligible, double max_move) {
+  using enum Probe::Finding;
+  const Probe first = probe_with(Shake::in_proportion, here, work, negligible, max_move);
+  if ((first.finding != minimum && first.finding != flat) || here.space.size() == 1) return first;
+  const Probe second = probe_with(Shake::all_alike, here, work, negligible, max_move);
+  return second.finding == minimum ? Probe{first.finding, second.heading} : second;
 }
 
 }  // namespace conjgrad

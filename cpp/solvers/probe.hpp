@@ -2,7 +2,8 @@
 //
 // Descent may never have felt a variable whose units make its gradient tiny. So shake every
 // variable by a fraction of its own size, see how its own gradient entry responds, and look along
-// the step that those responses imply.
+// the step that those responses imply. A variable may also be far smaller than its natural size, so
+// then do it again with the same shake for all.
 #pragma once
 
 #include "solvers/iterate.hpp"
@@ -27,9 +28,15 @@ struct Probe {
   Heading heading = {};
 };
 
-inline constexpr int kProbeEvaluations = 7;  // at most
+inline constexpr int kProbeEvaluations = 14;  // at most
+
+// The moves that do not matter.
+struct Negligible {
+  double absolute;
+  double relative;  // to each coordinate, if that is less
+};
 
 // `here` must be evaluated. No sample is further from it than max_move.
-Probe probe(Iterate& here, const Workspace& work, double negligible, double max_move);
+Probe probe(Iterate& here, const Workspace& work, Negligible negligible, double max_move);
 
 }  // namespace conjgrad

@@ -180,7 +180,7 @@ void SecantDirection::learn(const Heading& heading, double step, const Moved& mo
     scale_ = newest_sy() / moved.yy;
   } else if (scaling_) {
     const bool after_skips = conjugacy_ == Conjugacy::holds;
-    scaling_->record(heading, moved, unit_, after_skips ? kThoroughEvery : 1);
+    scaling_->record(heading, step, moved, unit_, after_skips ? kThoroughEvery : 1);
   }
   conjugacy_ = judge(heading, moved);
 }

@@ -29,6 +29,7 @@ class SecantDirection final : public Direction {
   bool restart() override;
   Workspace lend() override;
   double flatness() const override { return pairs_ > 0 ? 0.9 : 0.5; }
+  double gain_left() const override { return scaling_ ? scaling_->gain_left() : kInfinity; }
   bool conjugate() const override { return restarts_.period != 1; }
   void exchange(Archive& archive) override;
 

@@ -15,6 +15,9 @@ enum class Status {
   not_finite = 8,
   diverged = 9,
   indefinite_preconditioner = 10,
+  indefinite_matrix = 11,
+  inconsistent = 12,
+  stagnation = 13,
 };
 
 }  // namespace conjgrad

@@ -21,16 +21,29 @@ Tolerances tolerances(double epsilon) {
 Stopping::Stopping(const Iterate& here, std::optional<double> gtol, bool conjugate)
     : gtol(gtol), here_(here), conjugate_(conjugate), start_norm_(here.x_norm) {}
 
-double Stopping::tolerance(bool stuck) const {
-  return negligible(stuck ? tolerances(here_.epsilon()).stuck
-                          : tolerances(here_.space.epsilon()).tight);
+Negligible Stopping::tolerance(bool stuck) const {
+  const Tolerances allowed = tolerances(stuck ? here_.epsilon() : here_.space.epsilon());
+  const double relative = stuck ? allowed.stuck : allowed.tight, absolute = negligible(relative);
+  // One large coordinate must not excuse the others, unless all have vanished.
+  return {absolute, absolute >= here_.x_norm ? kInfinity : 100 * relative};
 }
 
-void Stopping::record(double curvature, double move) {
+void Stopping::record(const Step& step) {
   ++steps_;
-  record_progress(move);
-  record_curvature(curvature);
-  record_pass(curvature, move);
+  record_progress(step.move);
+  record_curvature(step.curvature);
+  record_pass(step);
+  // Steps on noisy differences only spoil the estimate that the last real progress left.
+  const double gain = by_differences()
+                          ? std::fmin(step.gain_left, remaining() * here_.gradient_norm)
+                          : step.gain_left;
+  gain_left_ = value_mark_ == here_.value || (progressed() && !by_differences())
+                   ? gain
+                   : std::fmin(gain_left_, gain);
+}
+
+bool Stopping::stalled() const {
+  return idle_steps_ > (by_differences() && conjugate_ ? 5 : 20) + steps_ / 4;
 }
 
 void Stopping::record_progress(double move) {
@@ -38,7 +51,9 @@ void Stopping::record_progress(double move) {
   const bool flatter = here_.gradient_norm < gradient_mark_ / 2;
   if (lower) value_mark_ = here_.value;
   if (lower || flatter) gradient_mark_ = here_.gradient_norm;
-  const bool tiny = move <= std::sqrt(here_.epsilon()) * here_.x_norm;
+  // Differences know no more than the values do, however far they lead.
+  const double size = std::max(here_.x_norm, 1e-3 * start_norm_);
+  const bool tiny = (by_differences() && conjugate_) || move <= std::sqrt(here_.epsilon()) * size;
   idle_steps_ = tiny && !lower && !flatter ? idle_steps_ + 1 : 0;
 }
 
@@ -51,12 +66,15 @@ void Stopping::record_curvature(double curvature) {
   if (curvature > 0) newer_ = {std::min(newer_.least, curvature), std::max(newer_.most, curvature)};
 }
 
-void Stopping::record_pass(double curvature, double move) {
-  const bool within = curvature > 0 && remaining() <= tolerance(false);
+void Stopping::record_pass(const Step& step) {
+  // Where x has a large offset, a whole landscape may fit within the tolerance. It is no parabola.
+  const double allowed = tolerance(false).absolute;
+  const bool smooth = step.parabola || allowed >= here_.x_norm || remaining() <= allowed / 1000;
+  const bool within = step.curvature > 0 && remaining() <= allowed && smooth;
   // While digits come cheaply, take them: beneath may lie a valley whose slope is still hidden.
   const bool racing = here_.gradient_norm < passing_gradient_ / 10 && !at_rounding();
-  passing_path_ += move;
-  if (!within || racing || (!conjugate_ && passing_path_ > tolerance(false))) {
+  passing_path_ += step.move;
+  if (!within || racing || (!conjugate_ && passing_path_ > allowed)) {
     passes_ = 0;
     passing_gradient_ = here_.gradient_norm;
     passing_path_ = 0;
@@ -84,13 +102,24 @@ Index Stopping::confirmations() const { return 2 + std::min<Index>(here_.space.s
 
 bool Stopping::plausible() const {
   const double distance = remaining();
+  if (remote()) return false;
   if (distance == kInfinity) return true;
-  if (!conjugate_ && here_.objective.gradient_source() == Gradient::given) return at_rounding();
+  if (!conjugate_ && !by_differences()) return at_rounding();
   if (distance <= negligible(tolerances(here_.epsilon()).plausible)) return true;
   // A flat valley of minima has no distance to speak of; there the value must be as low as can be.
-  const bool no_gain = distance * here_.gradient_norm <= here_.noise.at(here_.value);
+  const bool no_gain =
+      std::fmin(distance * here_.gradient_norm, gain_left_) <= here_.noise.at(here_.value);
   const double vanished = std::pow(here_.space.epsilon(), 1.5) * std::abs(here_.start_value());
   return no_gain || std::abs(here_.value) <= vanished;
+}
+
+// So far from the start, rounding can hide the slope of a function with no minimum.
+bool Stopping::remote() const {
+  return here_.x_norm * here_.space.epsilon() > std::max(start_norm_, 1.0);
+}
+
+bool Stopping::trustworthy() const {
+  return here_.objective.resolved() && !(by_differences() && remote());
 }
 
 double Stopping::remaining() const {
@@ -120,6 +149,7 @@ void Stopping::exchange(Archive& archive) {
   archive.number("stopping.window_left", window_left_);
   archive.number("stopping.passes", passes_);
   archive.number("stopping.passing_gradient", passing_gradient_);
+  archive.number("stopping.gain_left", gain_left_);
   archive.number("stopping.deferred_until", deferred_until_);
   archive.number("stopping.idle_steps", idle_steps_);
   archive.number("stopping.value_mark", value_mark_);

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "solvers/iterate.hpp"
+#include "solvers/probe.hpp"
 
 namespace conjgrad {
 
@@ -16,10 +17,15 @@ class Stopping {
   const std::optional<double> gtol;
 
   // The largest move that does not matter, to a run that is or is not stuck.
-  double tolerance(bool stuck) const;
+  Negligible tolerance(bool stuck) const;
 
-  // After each step, with the curvature along it and its largest move.
-  void record(double curvature, double move);
+  struct Step {
+    double curvature;
+    double move;       // the largest of any coordinate
+    bool parabola;     // whether the values along it were one
+    double gain_left;  // what the direction's own metric says that the value may yet fall by
+  };
+  void record(const Step& step);
 
   // Whether x passes gtol, or is worth the default test's probe.
   bool promising() const;
@@ -27,13 +33,15 @@ class Stopping {
   bool confirmed() const;
   // Whether a run that can go no further may be at a minimum, for all that its steps have shown.
   bool plausible() const;
+  // Whether the gradient here is good enough to vouch for a minimum.
+  bool trustworthy() const;
   // Whether forward differences have done what they can.
   bool close() const { return remaining() <= negligible(1e-4); }
   // After a failed probe: the next must wait for a smaller gradient.
   void defer() { deferred_until_ = here_.gradient_norm / 2; }
 
   bool progressed() const { return idle_steps_ == 0; }
-  bool stalled() const { return idle_steps_ > 20 + steps_ / 4; }
+  bool stalled() const;
 
   void exchange(Archive& archive);
 
@@ -42,12 +50,14 @@ class Stopping {
   double remaining() const;
   // A length of this size relative to x.
   double negligible(double relative) const;
+  bool by_differences() const { return here_.objective.gradient_source() != Gradient::given; }
   // Whether the gradient is no more than the rounding of x makes it.
   bool at_rounding() const;
+  bool remote() const;
   Index confirmations() const;
   void record_progress(double move);
   void record_curvature(double curvature);
-  void record_pass(double curvature, double move);
+  void record_pass(const Step& step);
 
   const Iterate& here_;
   bool conjugate_;
@@ -65,6 +75,7 @@ class Stopping {
   Index passes_ = 0;
   double passing_gradient_ = kInfinity;
   double passing_path_ = 0;
+  double gain_left_ = kInfinity;
   double deferred_until_ = kInfinity;
 
   // Steps in a row that were tiny and beat neither of these marks.

@@ -165,11 +165,12 @@ template <class T, class Length>
   out[2] = lane_sum(square);
 }
 
-// The top bit of a multiply-xorshift hash.
-bool looks_odd(Index position) {
+// In ±[0.5, 1], from a multiply-xorshift hash.
+double random_factor(Index position) {
   auto bits = static_cast<std::uint64_t>(position + 1) * 0x9E3779B97F4A7C15;
   bits = (bits ^ (bits >> 31)) * 0xD6E8FEB86659FD93;
-  return bits >> 63;
+  const double uniform = 0x1p-64 * static_cast<std::int64_t>(bits);
+  return uniform + std::copysign(0.5, uniform);
 }
 
 }  // namespace
@@ -269,28 +270,66 @@ double HostSpace<T>::rescale(const Rescale& job) {
 }
 
 template <class T>
+void HostSpace<T>::turn(const Turn& turn) {
+  T *const x = entries<T>(turn.x), *const direction = entries<T>(turn.direction);
+  const T *const z = entries<T>(turn.z), *const diagonal = entries<T>(turn.diagonal);
+  const double step = turn.step, beta = turn.beta, unit = turn.unit;
+  sweep_.apply([=](Index begin, Index end) {
+    for_packs(begin, end, [=](auto at) {
+      const Pack d = at(direction);
+      at.store(x, at(x) + step * d);
+      at.store(direction, beta * d + unit * (diagonal ? at(diagonal) * at(z) : at(z)));
+    });
+  });
+}
+
+template <class T>
+Squares HostSpace<T>::descend(const Vector& residual, double step, const Vector& product,
+                              const Vector& diagonal) {
+  T* const data = entries<T>(residual);
+  const T *const q = entries<T>(product), *const weights = entries<T>(diagonal);
+  const auto totals = sweep_.reduce(0, 2, [=](Index begin, Index end, double* out) {
+    Pack plain{}, weighted{};
+    for_packs(begin, end, [=, &plain, &weighted](auto at) {
+      const Pack r = at(data) - step * at(q);
+      plain += r * r;
+      if (weights) weighted += r * r * at(weights);
+      at.store(data, r);
+    });
+    out[0] = lane_sum(plain);
+    out[1] = lane_sum(weights ? weighted : plain);
+  });
+  return {totals[0], totals[1]};
+}
+
+template <class T>
 void HostSpace<T>::jitter(const Vector& out, const Vector& x, double at_zero) {
   T* const result = entries<T>(out);
   const T* const base = entries<T>(x);
   sweep_.apply([=](Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
-      result[i] = (base[i] != 0 ? std::abs(base[i]) : T(at_zero)) * T(1 - 2 * looks_odd(i));
+      result[i] = (base[i] != 0 ? std::abs(base[i]) : T(at_zero)) * random_factor(i);
     }
   });
 }
 
 template <class T>
-void HostSpace<T>::coordinate_steps(const Vector& direction, double step, const Vector& gradient,
-                                    const Vector& moved_gradient, double limit) {
+double HostSpace<T>::coordinate_steps(const Vector& direction, double step, const Vector& gradient,
+                                      const Vector& moved_gradient, double limit) {
   T* const d = entries<T>(direction);
   const T *const before = entries<T>(gradient), *const after = entries<T>(moved_gradient);
-  sweep_.apply([=](Index begin, Index end) {
-    for_packs(begin, end, [=](auto at) {
-      const Pack newton = -at(before) / abs(at(after) - at(before)) * abs(step * at(d));
+  return sweep_.reduce(1, 0, [=](Index begin, Index end, double* out) {
+    Pack largest{};
+    for_packs(begin, end, [&](auto at) {
+      const Pack response = abs(at(after) - at(before)), old = abs(at(d));
+      const Pack newton = -at(before) / response * (std::abs(step) * old);
       const Pack clipped = min(max(newton, broadcast(-limit)), broadcast(limit));
-      at.store(d, newton == newton ? clipped : Pack{});  // 0 / 0: nothing to gain there
+      const Pack taken = newton == newton ? clipped : Pack{};  // 0 / 0: nothing to gain there
+      largest = max(largest, (response > 0) & (old > 0) ? abs(taken) / old : Pack{});
+      at.store(d, taken);
     });
-  });
+    *out = lane_max(largest);
+  })[0];
 }
 
 template class HostSpace<float>;

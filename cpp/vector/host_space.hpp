@@ -19,7 +19,8 @@ T* entries(const Vector& vector) {
 template <class T>
 class HostSpace final : public Space {
  public:
-  HostSpace(Index size, int threads) : size_(size), sweep_(size, threads) {}
+  HostSpace(Index size, int threads, Workers workers = Workers::asleep)
+      : size_(size), sweep_(size, threads, workers) {}
 
   Index size() const override { return size_; }
   double epsilon() const override { return std::numeric_limits<T>::epsilon(); }
@@ -33,9 +34,12 @@ class HostSpace final : public Space {
   Heading combine(const Vector& out, std::span<const Term> terms, const Vector& gradient) override;
   Moved advance(const Move& move) override;
   double rescale(const Rescale& rescale) override;
+  void turn(const Turn& turn) override;
+  Squares descend(const Vector& residual, double step, const Vector& product,
+                  const Vector& diagonal) override;
   void jitter(const Vector& out, const Vector& x, double at_zero) override;
-  void coordinate_steps(const Vector& direction, double step, const Vector& gradient,
-                        const Vector& moved_gradient, double limit) override;
+  double coordinate_steps(const Vector& direction, double step, const Vector& gradient,
+                          const Vector& moved_gradient, double limit) override;
 
  private:
   Index size_;

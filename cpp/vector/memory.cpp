@@ -38,6 +38,10 @@ Vector allocate_large(std::size_t bytes) {
 }  // namespace
 
 Vector allocate_bytes(std::size_t bytes) {
+#ifdef __SANITIZE_ADDRESS__
+  return {::operator new(bytes),
+          [](void* data) { ::operator delete(data); }};  // no slack to hide in
+#endif
   return bytes < kHugePage ? allocate_small(bytes) : allocate_large(bytes);
 }
 

@@ -42,6 +42,16 @@ inline double lane_max(Pack pack) {
   return largest;
 }
 
+// From scalar loads, which are as fast as a gather instruction at its best.
+template <class T, class I>
+Pack gather(const T* data, const I* indices) {
+#ifdef __AVX2__
+  return Pack{data[indices[0]], data[indices[1]], data[indices[2]], data[indices[3]]};
+#else
+  return Pack{data[indices[0]], data[indices[1]]};
+#endif
+}
+
 // Reads and writes a full pack of any vector, at one index and any alignment.
 struct Whole {
   Index index;
@@ -67,7 +77,7 @@ struct Whole {
     *reinterpret_cast<Unaligned*>(data + index) = __builtin_convertvector(pack, Unaligned);
   }
   void prefetch(const auto* data) const {
-    constexpr std::uintptr_t bytes_ahead = 768;
+    constexpr std::uintptr_t bytes_ahead = 1536;
     __builtin_prefetch(reinterpret_cast<const void*>(
         reinterpret_cast<std::uintptr_t>(data + index) + bytes_ahead));
   }

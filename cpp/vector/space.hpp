@@ -4,6 +4,8 @@
 // the solver needs from that pass. Scalars are double whatever the vectors hold.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -17,6 +19,11 @@ using Vector = std::shared_ptr<void>;
 
 // A handle on storage that someone else keeps alive.
 inline Vector borrow(const void* data) { return Vector(Vector(), const_cast<void*>(data)); }
+
+// A power of two near 1 / norm. Multiplying by it is exact, and keeps squares in range.
+inline double unit_for(double norm) {
+  return norm > 0 && std::isfinite(norm) ? std::ldexp(1.0, std::min(-std::ilogb(norm), 1022)) : 1;
+}
 
 struct Term {
   double weight;
@@ -85,6 +92,23 @@ struct Rescale {
   std::span<double> dot_changes = {};  // receives out·changes[j]
 };
 
+// Linear CG's new direction, with the last step's move of x put off until this pass:
+//   x += step * direction, direction = beta * direction + unit * diagonal * z.
+struct Turn {
+  Vector x = {};
+  double step = 0;
+  Vector direction = {};
+  double beta = 0;
+  double unit = 1;
+  Vector z = {};
+  Vector diagonal = {};  // optional
+};
+
+struct Squares {
+  double plain = 0;     // r·r
+  double weighted = 0;  // r·(diagonal * r), which is r·r if there is no diagonal
+};
+
 class Space {
  public:
   virtual ~Space() = default;
@@ -110,12 +134,19 @@ class Space {
   // Returns y·Hy in the new metric.
   virtual double rescale(const Rescale& rescale) = 0;
 
-  // out = ±x, or ±at_zero where x is 0. The signs look random, and depend on the position alone.
+  virtual void turn(const Turn& turn) = 0;
+  // residual -= step * product
+  virtual Squares descend(const Vector& residual, double step, const Vector& product,
+                          const Vector& diagonal) = 0;
+
+  // out = x, or at_zero where x is 0, times factors in ±[0.5, 1] that look random and depend on the
+  // position alone. `out` may be x.
   virtual void jitter(const Vector& out, const Vector& x, double at_zero) = 0;
   // Each coordinate's own Newton step, had moving by step * direction turned `gradient` into
-  // `moved_gradient`. Clipped to ±limit, it replaces the direction.
-  virtual void coordinate_steps(const Vector& direction, double step, const Vector& gradient,
-                                const Vector& moved_gradient, double limit) = 0;
+  // `moved_gradient`. Clipped to ±limit, it replaces the direction. Returns its largest ratio to
+  // the old direction, among the coordinates whose gradient responded.
+  virtual double coordinate_steps(const Vector& direction, double step, const Vector& gradient,
+                                  const Vector& moved_gradient, double limit) = 0;
 };
 
 }  // namespace conjgrad

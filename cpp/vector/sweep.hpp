@@ -12,18 +12,25 @@
 
 namespace conjgrad {
 
+// Between the passes of a linear solve the workers spin, and far smaller shares pay.
+enum class Workers { asleep, awake };
+
 class Sweep {
  public:
-  Sweep(Index size, int threads)
+  Sweep(Index size, int threads, Workers workers)
       : size_(size),
-        blocks_((size + kBlock - 1) / kBlock),
-        threads_(static_cast<int>(std::clamp<Index>(blocks_ / kBlocksPerThread, 1, threads))) {}
+        block_(workers == Workers::awake && size < 16 * kBlock ? kBlock / 4 : kBlock),
+        blocks_((size + block_ - 1) / block_) {
+    // With fewer blocks than this, a thread costs more to start than it saves.
+    const Index blocks_per_thread = workers == Workers::awake ? 2 : 4;
+    threads_ = static_cast<int>(std::clamp<Index>(blocks_ / blocks_per_thread, 1, threads));
+  }
 
   // Calls kernel(begin, end) on each block.
   template <class Kernel>
   void apply(const Kernel& kernel) const {
     pool::for_blocks(blocks_, threads_, [&](Index block) {
-      kernel(block * kBlock, std::min(size_, (block + 1) * kBlock));
+      kernel(block * block_, std::min(size_, (block + 1) * block_));
     });
   }
 
@@ -34,7 +41,7 @@ class Sweep {
     const std::size_t width = maxima + sums;
     partials_.resize(std::max(partials_.size(), blocks_ * width));
     double* totals = partials_.data();
-    apply([&](Index begin, Index end) { kernel(begin, end, totals + begin / kBlock * width); });
+    apply([&](Index begin, Index end) { kernel(begin, end, totals + begin / block_ * width); });
     for (Index block = 1; block < blocks_; ++block) {
       const double* row = totals + block * width;
       for (std::size_t i = 0; i < maxima; ++i) totals[i] = std::max(totals[i], row[i]);
@@ -45,10 +52,9 @@ class Sweep {
 
  private:
   static constexpr Index kBlock = 8192;
-  // With less work than this, a thread costs more to wake than it saves.
-  static constexpr Index kBlocksPerThread = 4;
 
   Index size_;
+  Index block_;
   Index blocks_;
   int threads_;
   std::vector<double> partials_;

@@ -4,7 +4,8 @@ from conjgrad._check_gradient import GradientReport, check_gradient
 from conjgrad._compiled import Compiled
 from conjgrad._methods import CG, LBFGS, GradientDescent, SteepestDescent
 from conjgrad._minimize import line_minimize, minimize
-from conjgrad._results import History, LineResult, Result, State, Status
+from conjgrad._results import History, LineResult, Result, SolveResult, SolveState, State, Status
+from conjgrad._solve import LinearSystem, solve
 
 __all__ = [
     "CG",
@@ -14,13 +15,17 @@ __all__ = [
     "GradientReport",
     "History",
     "LineResult",
+    "LinearSystem",
     "Result",
+    "SolveResult",
+    "SolveState",
     "State",
     "Status",
     "SteepestDescent",
     "check_gradient",
     "line_minimize",
     "minimize",
+    "solve",
 ]
 
 # Pickles then name the public module, and outlive any change to the private ones.

@@ -15,42 +15,51 @@ Array: TypeAlias = NDArray[Any]
 UNLIMITED = 2**62
 
 
-def real_array(value: object, name: str, dtype: DTypeLike | None = None) -> Array:
-    """`value` in the form that the kernels read, copied only if it is not in that form already.
-
-    With no `dtype`, float32 and float16 become float32 and everything else float64.
-    """
-    if isinstance(value, np.ndarray) and getattr(value, "mask", np.False_).any():
+def numeric_array(value: object, name: str) -> Array:
+    """`value` as an array of numbers, of any dtype and layout."""
+    if type(value) is not np.ndarray and isinstance(value, np.ndarray) and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them first")
     try:
         array = np.asarray(value)
         if array.dtype.kind == "O":
             # Not astype, which would turn None into NaN.
-            array = np.array([_real(entry) for entry in array.flat]).reshape(array.shape)
+            array = np.array([_number(entry) for entry in array.flat]).reshape(array.shape)
     except (TypeError, ValueError) as error:
-        raise TypeError(f"{name} must be an array of real numbers: {error}") from None
-    if array.dtype.kind == "c":
-        raise TypeError(
-            f"{name} is complex; view it as real with z.view(z.real.dtype), and back inside fun"
-        )
-    if array.dtype.kind not in "fiub":
-        raise TypeError(f"{name} must be an array of real numbers, not of {array.dtype}")
-    if dtype is None:
-        dtype = np.float32 if array.dtype.kind == "f" and array.itemsize <= 4 else np.float64
+        raise TypeError(f"{name} must be an array of numbers: {error}") from None
+    if array.dtype.kind not in "fciub":
+        raise TypeError(f"{name} must be an array of numbers, not of {array.dtype}")
+    return array
+
+
+def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Single precision for floats no wider than that, and otherwise double."""
+    return np.dtype({"e": "f", "f": "f", "F": "F", "D": "D", "G": "D"}.get(dtype.char, "d"))
+
+
+def plain_array(array: Array, dtype: DTypeLike) -> Array:
+    """`array` in the form that the kernels read, copied only if it is not in that form already."""
     if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
         return array
     with np.errstate(over="ignore"):
         return array.astype(dtype, order="C")
 
 
-def _real(entry: Any) -> float:
+def real_array(value: object, name: str, dtype: DTypeLike | None = None) -> Array:
+    array = numeric_array(value, name)
+    if array.dtype.kind == "c":
+        raise TypeError(
+            f"{name} is complex; view it as real with z.view(z.real.dtype), and back inside fun"
+        )
+    return plain_array(array, working_dtype(array.dtype) if dtype is None else dtype)
+
+
+def _number(entry: Any) -> float | complex:
     if isinstance(entry, str | bytes):
         raise TypeError(f"it holds the text {entry!r}")
-    return float(entry)
+    return entry if isinstance(entry, complex) else float(entry)
 
 
-def finite_array(value: object, name: str, dtype: DTypeLike | None = None) -> Array:
-    array = real_array(value, name, dtype)
+def finite(array: Array, name: str) -> Array:
     if array.size == 0:
         raise ValueError(f"{name} is empty")
     if not np.isfinite(array).all():
@@ -84,6 +93,10 @@ def count(value: object, name: str, *, least: int = 0) -> int:
     if amount != int(amount):
         raise ValueError(f"{name} must be a whole number, not {value}")
     return int(amount)
+
+
+def time_limit(maxtime: object) -> float:
+    return math.inf if maxtime is None else number(maxtime, "maxtime")
 
 
 def choice(value: object, name: str, options: Collection[str]) -> str:

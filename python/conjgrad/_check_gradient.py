@@ -53,7 +53,7 @@ def check_gradient(
     errors = []
     for size in sizes * (_DIRECTIONS // 2):
         direction = size * random.uniform(0.5, 1, point.shape) * random.choice((-1, 1), point.shape)
-        measured = _discrepancy(objective, point, gradient, direction)
+        measured = _discrepancy(objective, point, value, gradient, direction)
         if measured is not None:
             discrepancy, uncertainty = measured
             typical = float(np.hypot.reduce((gradient * direction).ravel(), initial=0))
@@ -65,18 +65,19 @@ def check_gradient(
 
 
 def _discrepancy(
-    objective: Objective, x: Array, gradient: Array, direction: Array
+    objective: Objective, x: Array, value: float, gradient: Array, direction: Array
 ) -> tuple[float, float] | None:
     """|differenced slope - claimed slope| and its uncertainty, at the most certain step."""
     epsilon = float(np.finfo(x.dtype).eps)
     estimates = []
-    for step in np.geomspace(1e-2, math.sqrt(epsilon), 6):
+    for step in np.geomspace(1e-2, epsilon**0.7, 6):
         ahead, behind = (np.asarray(x + s * direction, x.dtype) for s in (step, -step))
         up, down = objective.value(ahead), objective.value(behind)
         if math.isfinite(up - down):
             with np.errstate(over="ignore"):
                 single = float(np.float32(up)) == up and float(np.float32(down)) == down
             rounding = (2.0**-23 if single else epsilon) * (abs(up) + abs(down))
+            rounding += epsilon / step * abs(up + down - 2 * value)  # x is rounded too
             claimed = float(np.vdot(gradient, ahead.astype(np.float64) - behind))
             estimates.append(((up - down - claimed) / (2 * step), rounding / step))
     # Neighbouring steps differ by about the error of the worse one.

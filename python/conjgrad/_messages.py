@@ -30,8 +30,8 @@ _MESSAGES = {
         "Stopped at the limit of precision, "
         + _AT
         + ": rounding or a kink hides any better point. "
-        "If that is close enough, give a larger gtol; if not, use float64, an exact gradient, "
-        "or variables of like size."
+        "This may be the minimum, but that cannot be confirmed. Centre and scale the variables, "
+        "use float64 and an exact gradient if you do not yet, or give a gtol that this meets."
     ),
     Status.GRADIENT_MISMATCH: (
         "The gradient disagrees with the values, " + _AT + ": they do not change as it says. "
@@ -79,3 +79,48 @@ def explain_line(status: Status, step: float, value: float) -> str:
             f"The gradient disagrees with the values {where}. Test it with conjgrad.check_gradient."
         ),
     }[status]
+
+
+_SHORT = "The residual is {residual:.3g}, against a tolerance of {tolerance:.3g}."
+
+_SOLVE_MESSAGES = {
+    Status.CONVERGED: (
+        "Converged: the residual, {residual:.3g}, is within the tolerance of {tolerance:.3g}."
+    ),
+    Status.MAX_ITERATIONS: (
+        "Reached maxiter after {nit} steps. " + _SHORT + " Raise maxiter, or use a preconditioner."
+    ),
+    Status.MAX_TIME: "Reached maxtime after {nit} steps. " + _SHORT + " Call again from result.x.",
+    Status.STOPPED: "The callback stopped the solve after {nit} steps. " + _SHORT,
+    Status.STAGNATION: (
+        "Stagnation: rounding keeps the residual from falling further. "
+        + _SHORT
+        + " Raise rtol, or use float64 if this was float32."
+    ),
+    Status.INDEFINITE_MATRIX: (
+        "The matrix is not positive definite: {evidence}. " + _SHORT + " Try MINRES instead."
+    ),
+    Status.INDEFINITE_PRECONDITIONER: (
+        "The preconditioner is not positive definite: it gave a z with r·z not above 0. " + _SHORT
+    ),
+    Status.INCONSISTENT: (
+        "The system is inconsistent: A is singular to working precision, and b is not in its "
+        "range. " + _SHORT + " Remove the null space's part from b, or regularise A."
+    ),
+    Status.NOT_FINITE: "A product with A, or x itself, is not finite. " + _SHORT,
+}
+
+
+def explain_solve(status: Status, solver: core.Solver, bad_diagonal: int) -> str:
+    evidence = "a direction d has d·Ad < 0"
+    if bad_diagonal >= 0:
+        evidence = f"A[{bad_diagonal}, {bad_diagonal}] is not above 0"
+    message = _SOLVE_MESSAGES[status].format(
+        residual=solver.confirmed_norm,
+        tolerance=solver.tolerance,
+        nit=solver.nit,
+        evidence=evidence,
+    )
+    if status == Status.CONVERGED and solver.nit == 0:
+        return message + " The start already passed, so no step was taken."
+    return message

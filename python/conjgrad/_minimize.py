@@ -11,10 +11,12 @@ from conjgrad._arguments import (
     UNLIMITED,
     Array,
     count,
-    finite_array,
+    finite,
     number,
     optional_callable,
+    real_array,
     thread_count,
+    time_limit,
 )
 from conjgrad._isa import core
 from conjgrad._messages import explain, explain_line
@@ -91,14 +93,28 @@ def minimize(
         *objective.for_core(),
         steps,
         UNLIMITED if maxfev is None else count(maxfev, "maxfev", least=1),
-        math.inf if maxtime is None else number(maxtime, "maxtime"),
+        time_limit(maxtime),
         thread_count(threads),
     )
     minimizer.configure(gtol, max_move, preconditioner)
     chosen._apply(minimizer, x.size)
     del x  # it may be a converted copy, and the core has its own
     minimizer.start()
-    ending = observers.run(minimizer, None if maxiter is None or steps == UNLIMITED else steps)
+    ending, record = observers.run(
+        minimizer,
+        ("fun", "gradient_norm", "step", "beta", "nfev", "time"),
+        lambda: State(
+            minimizer.copy_x(),
+            minimizer.value,
+            minimizer.copy_gradient(),
+            minimizer.nit,
+            minimizer.evaluated,
+        ),
+        lambda: f"fun={minimizer.value:.6g}, gradient={minimizer.gradient_norm:.2g}",
+        None if maxiter is None else steps,
+    )
+    if record is not None:
+        record["nfev"] = record["nfev"].astype(np.int64)
     status = Status(minimizer.finish(ending))
     return Result(
         status,
@@ -109,7 +125,7 @@ def minimize(
         minimizer.nit,
         minimizer.nfev,
         minimizer.njev,
-        observers.history(minimizer),
+        record,
     )
 
 
@@ -128,7 +144,7 @@ def line_minimize(
     """
     objective = Objective(fun, jac, args)
     start = objective.start(x, "x")
-    along = finite_array(direction, "direction", start.dtype)
+    along = finite(real_array(direction, "direction", start.dtype), "direction")
     if along.shape != start.shape:
         raise ValueError(f"direction has shape {along.shape}, but x has shape {start.shape}")
     if not np.any(along):

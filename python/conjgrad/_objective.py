@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from conjgrad._arguments import Array, finite_array
+from conjgrad._arguments import Array, finite, real_array
 from conjgrad._compiled import Compiled
 from conjgrad._returns import as_pair, as_value, as_vector
 
@@ -35,7 +35,9 @@ class Objective:
         return self._jac is not None
 
     def start(self, x: object, name: str) -> Array:
-        return finite_array(x, name, np.float64 if isinstance(self._fun, Compiled) else None)
+        return finite(
+            real_array(x, name, np.float64 if isinstance(self._fun, Compiled) else None), name
+        )
 
     def for_core(self) -> tuple[Callable[..., Any] | tuple[int, int], _CheckedJac, tuple[Any, ...]]:
         fun = self._fun._addresses if isinstance(self._fun, Compiled) else self._fun

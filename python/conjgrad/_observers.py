@@ -1,21 +1,19 @@
 """Callbacks, history and the progress bar. None of them can change the iterates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
-from conjgrad._arguments import optional_callable
+from conjgrad._arguments import UNLIMITED, optional_callable
 from conjgrad._isa import core
-from conjgrad._results import History, State
-
-_COLUMNS = ("fun", "gradient_norm", "step", "beta", "nfev", "time")
+from conjgrad._results import History
 
 
 class Observers:
     def __init__(
         self,
-        callback: Callable[[State], object] | None,
+        callback: Callable[[Any], object] | None,
         history: bool | Literal["path"],
         progress: bool,
     ) -> None:
@@ -25,48 +23,49 @@ class Observers:
         self._callback = callback
         self._history = history
         self._progress = progress
-        self._path: list[Any] = []
 
-    def run(self, minimizer: core.Minimizer, maxiter: int | None) -> int:
-        """Runs the minimizer under observation, and returns its status."""
-        if self._history == "path":
-            self._path.append(minimizer.copy_x())
-        if not self._progress:
-            watched = self._callback is not None or self._history == "path"
-            observer = (lambda: self._after_step(minimizer)) if watched else None
-            return minimizer.run(observer, bool(self._history))
+    def run(
+        self,
+        runner: core.Minimizer | core.Solver,
+        columns: Sequence[str],
+        state: Callable[[], object],
+        figures: Callable[[], str],
+        most_steps: int | None,
+    ) -> tuple[int, History | None]:
+        """Runs under observation, and returns the status and the history.
 
-        from tqdm.auto import tqdm
+        `state` makes the callback's argument, and `figures` the text beside the progress bar.
+        """
+        path = [runner.copy_x()] if self._history == "path" else []
 
-        with tqdm(total=maxiter, unit="step") as bar:
-
-            def observe() -> bool:
-                figures = f"fun={minimizer.value:.6g}, gradient={minimizer.gradient_norm:.2g}"
-                bar.set_postfix_str(figures, refresh=False)
-                bar.update()
-                return self._after_step(minimizer)
-
-            return minimizer.run(observe, bool(self._history))
-
-    def _after_step(self, minimizer: core.Minimizer) -> bool:
-        if self._history == "path":
-            self._path.append(minimizer.copy_x())
-        if self._callback is not None:
-            x, gradient = minimizer.copy_x(), minimizer.copy_gradient()
+        def after_step() -> bool:
+            if path:
+                path.append(runner.copy_x())
             try:
-                self._callback(
-                    State(x, minimizer.value, gradient, minimizer.nit, minimizer.evaluated)
-                )
+                if self._callback is not None:
+                    self._callback(state())
             except StopIteration:
                 return False
-        return True
+            return True
 
-    def history(self, minimizer: core.Minimizer) -> History | None:
-        """The record of a finished run."""
+        if self._progress:
+            from tqdm.auto import tqdm
+
+            with tqdm(total=None if most_steps == UNLIMITED else most_steps, unit="step") as bar:
+
+                def show_step() -> bool:
+                    bar.set_postfix_str(figures(), refresh=False)
+                    bar.update()
+                    return after_step()
+
+                status = runner.run(show_step, bool(self._history))
+        else:
+            watched = path or self._callback is not None
+            status = runner.run(after_step if watched else None, bool(self._history))
+
         if not self._history:
-            return None
-        history = History(zip(_COLUMNS, minimizer.history().T.copy(), strict=True))
-        history["nfev"] = history["nfev"].astype(np.int64)
-        if self._history == "path":
-            history["x"] = np.stack(self._path)
-        return history
+            return status, None
+        history = History(zip(columns, runner.history().T.copy(), strict=True))
+        if path:
+            history["x"] = np.stack(path)
+        return status, history

@@ -22,6 +22,9 @@ class Status(enum.IntEnum):
     NOT_FINITE = 8
     DIVERGED = 9
     INDEFINITE_PRECONDITIONER = 10
+    INDEFINITE_MATRIX = 11
+    INCONSISTENT = 12
+    STAGNATION = 13
 
     def __str__(self) -> str:
         return self.name
@@ -52,19 +55,23 @@ class State:
     evaluated: bool
 
 
-@dataclass(eq=False, repr=False)
-class Result:
-    """The end of a run. `x`, `fun` and `jac` describe one point that was really evaluated."""
+@dataclass(frozen=True, eq=False)
+class SolveState:
+    """The point after a step of a solve, for one column of b.
 
+    `residual_norm` is that of the residual which the steps update, not of a recomputed one.
+    """
+
+    x: Array
+    residual_norm: float
+    nit: int
+    column: int
+
+
+@dataclass(eq=False, repr=False)
+class _Outcome:
     status: Status
     message: str
-    fun: float
-    x: Array
-    jac: Array
-    nit: int
-    nfev: int
-    njev: int
-    history: History | None
 
     @property
     def success(self) -> bool:
@@ -79,6 +86,35 @@ class Result:
                 for name in names
                 if (value := getattr(self, name)) is not None
             )
+
+
+@dataclass(eq=False, repr=False)
+class Result(_Outcome):
+    """The end of a run. `x`, `fun` and `jac` describe one point that was really evaluated."""
+
+    fun: float
+    x: Array
+    jac: Array
+    nit: int
+    nfev: int
+    njev: int
+    history: History | None
+
+
+@dataclass(eq=False, repr=False)
+class SolveResult(_Outcome):
+    """The end of a solve. `residual_norm` is the recomputed norm of b - Ax.
+
+    With several columns in b, the figures are arrays and `history` is a list. `status` is then that
+    of the first column to fail, so `success` means all.
+    """
+
+    x: Array
+    nit: int | Array
+    residual_norm: float | Array
+    condition_estimate: float | Array
+    preconditioner: str | None
+    history: History | list[History] | None
 
 
 @dataclass(eq=False, repr=False)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from conjgrad._arguments import Array, real_array
+from conjgrad._arguments import Array, numeric_array, plain_array, real_array
 
 
 def as_value(returned: object) -> float:
@@ -32,8 +32,10 @@ def as_pair(returned: object) -> tuple[Any, Any]:
 
 def as_vector(returned: object, name: str, shape: Sequence[int], dtype: DTypeLike) -> Array:
     """An array in x's shape. A flat one is reshaped; one with its axes swapped is refused."""
-    array = real_array(returned, name, dtype)
+    array = numeric_array(returned, name)
+    if array.dtype.kind == "c" and np.dtype(dtype).kind != "c":
+        raise TypeError(f"{name} is complex, but x is real")
     axes = tuple(length for length in shape if length != 1)
     if array.squeeze().shape != axes and array.shape != (np.prod(axes),):
         raise ValueError(f"{name} has shape {array.shape}, but x has shape {tuple(shape)}")
-    return array.reshape(shape)
+    return plain_array(array, dtype).reshape(shape)

@@ -1,0 +1,189 @@
+// A block below the diagonal serves its own rows and, transposed, those of its columns. So that no
+// two threads write to one row, blocks between parts are stored on both sides and serve only one.
+#include <algorithm>
+#include <array>
+
+#include "matrix/sparse_layouts.hpp"
+#include "vector/pack.hpp"
+
+namespace conjgrad {
+namespace {
+
+// Calls visit(block column, entries) in order, for the blocks of a block row.
+template <int Side, class T, class Visit>
+void for_blocks(const Csr<T>& matrix, Index node, const Visit& visit) {
+  std::array<Index, Side> next;
+  std::copy_n(matrix.starts + node * Side, Side, next.begin());
+  const Index* const ends = matrix.starts + node * Side + 1;
+  for (;;) {
+    Index column = matrix.size;
+    for (int a = 0; a < Side; ++a) {
+      if (next[a] < ends[a]) column = std::min<Index>(column, matrix.columns[next[a]]);
+    }
+    if (column == matrix.size) return;
+    const Index other = column / Side;
+    std::array<T, Side * Side> block{};
+    for (int a = 0; a < Side; ++a) {
+      for (Index& k = next[a]; k < ends[a] && matrix.columns[k] < (other + 1) * Side; ++k) {
+        block[a * Side + matrix.columns[k] - other * Side] = matrix.values[k];
+      }
+    }
+    visit(other, block);
+  }
+}
+
+template <class T, int Side>
+double blocks_cost(Index nodes, double stored) {
+  return (Side * Side * sizeof(T) + 8.0) * stored + 64.0 * nodes;
+}
+
+// A row of a block, or a node's entries of a vector: a pair of lanes, and for a side of 3 one more.
+template <int Side>
+struct Row {
+  using Pair = double __attribute__((vector_size(16)));
+
+  Pair pair{};
+  double last = 0;
+
+  template <class T>
+  static Row load(const T* data) {
+    return {Pair{data[0], data[1]}, Side == 3 ? data[Side - 1] : 0.0};
+  }
+  template <class T>
+  void store(T* data) const {
+    data[0] = pair[0];
+    data[1] = pair[1];
+    if (Side == 3) data[Side - 1] = last;
+  }
+  void add(const Row& a, const Row& b) {
+    pair += a.pair * b.pair;
+    if (Side == 3) last += a.last * b.last;
+  }
+  Row all(int index) const {
+    const double value = index < 2 ? pair[index] : last;
+    return {Pair{value, value}, value};
+  }
+  double sum() const { return Side == 3 ? pair[0] + pair[1] + last : pair[0] + pair[1]; }
+};
+
+template <class T, int Side>
+class Blocks final : public Layout<T> {
+ public:
+  Blocks(const Csr<T>& matrix, Index part_count, int threads)
+      : nodes_(matrix.size / Side),
+        parts_(nodes_, part_count, [&](Index node) { return matrix.starts[node * Side]; }),
+        starts_(2 * nodes_ + 1),
+        diagonal_(nodes_) {
+    distribute(matrix, threads, [&](Index list, Index, const Block&) { ++starts_[list + 1]; });
+    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+    blocks_ = Buffer<Block>(starts_.back());
+    others_ = Buffer<Column>(starts_.back());
+    std::vector<Index> next = starts_;
+    distribute(matrix, threads, [&](Index list, Index other, const Block& block) {
+      others_[next[list]] = other;
+      blocks_[next[list]++] = block;
+    });
+  }
+
+  double multiply(T* y, const T* x, int threads) override {
+    return parts_.sum(threads,
+                      [&](Index begin, Index end) { return multiply_part(y, x, begin, end); });
+  }
+
+  std::string_view name() const override { return "blocks"; }
+  double cost() const override { return blocks_cost<T, Side>(nodes_, starts_.back() + nodes_); }
+
+ private:
+  using Block = std::array<T, Side * Side>;
+  using Values = Row<Side>;
+
+  // List 2 * node has the blocks that serve both sides; the next has those that serve one.
+  template <class Take>
+  void distribute(const Csr<T>& matrix, int threads, const Take& take) const {
+    parts_.each(threads, [&](Index, Index begin, Index end) {
+      for (Index node = begin; node < end; ++node) {
+        diagonal_[node] = {};
+        for_blocks<Side>(matrix, node, [&](Index other, const Block& block) {
+          if (other == node) diagonal_[node] = block;
+          if (other < node || other >= end)
+            take(2 * node + (other < begin || other >= end), other, block);
+        });
+      }
+    });
+  }
+
+  [[gnu::flatten]] double multiply_part(T* __restrict y, const T* __restrict x, Index begin,
+                                        Index end) const {
+    const Block* const blocks = blocks_.data();
+    const Column* const others = others_.data();
+    double dot = 0;
+    for (Index node = begin, k = starts_[2 * begin]; node < end; ++node) {
+      const Values own = Values::load(x + node * Side);
+      std::array<Values, Side> sums{};
+      const auto gather = [&](const Block& block, const Values& entries) {
+        for (int a = 0; a < Side; ++a) sums[a].add(Values::load(&block[a * Side]), entries);
+      };
+      const auto times_own = [&] {
+        double total = 0;
+        for (int a = 0; a < Side; ++a) total += own.all(a).last * sums[a].sum();
+        return total;
+      };
+      for (const Index last = starts_[2 * node + 1]; k < last; ++k) {
+        const Index other = Index{others[k]} * Side;
+        Whole{0}.prefetch(&blocks[k]);
+        gather(blocks[k], Values::load(x + other));
+        Values mirrored = Values::load(y + other);
+        for (int a = 0; a < Side; ++a) mirrored.add(Values::load(&blocks[k][a * Side]), own.all(a));
+        mirrored.store(y + other);
+      }
+      const double mirrored_dot = times_own();
+      for (const Index last = starts_[2 * node + 2]; k < last; ++k) {
+        gather(blocks[k], Values::load(x + Index{others[k]} * Side));
+      }
+      gather(diagonal_[node], own);
+      for (int a = 0; a < Side; ++a) y[node * Side + a] = sums[a].sum();
+      dot += mirrored_dot + times_own();
+    }
+    return dot;
+  }
+
+  Index nodes_;
+  Parts parts_;
+  std::vector<Index> starts_;
+  Buffer<Block> diagonal_;
+  Buffer<Block> blocks_;
+  Buffer<Column> others_;
+};
+
+}  // namespace
+
+template <class T, int Side>
+Plan<T> plan_blocks(const Csr<T>& matrix) {
+  if (matrix.size % Side != 0) return {};
+  // From a sample: the blocks for each entry, and how far from the diagonal they lie.
+  const Index nodes = matrix.size / Side;
+  double blocks = 0, entries = 0, distance = 0;
+  for (Index node = 0; node < nodes; node += (nodes / 200) | 1) {
+    entries += matrix.starts[(node + 1) * Side] - matrix.starts[node * Side];
+    for_blocks<Side>(matrix, node, [&](Index other, const auto&) {
+      blocks += 1;
+      distance += std::abs(other - node);
+    });
+  }
+  if (blocks == 0) return {};
+  // As many parts as leave about a tenth of the blocks between parts.
+  const double reach = (distance + 1) / blocks / nodes;
+  const Index most = std::min<Index>(Parts::count_for(matrix.entries()), 64);
+  const Index parts = std::min(most, 2 * std::max<Index>(1, std::min(0.05 / reach, 32.0)));
+  const double between = std::min(1.0, reach * (parts - 1));
+  const double stored = (blocks / entries * matrix.entries() * (1 + between) + nodes) / 2;
+  return {blocks_cost<T, Side>(nodes, stored),
+          [=](int threads) { return std::make_unique<Blocks<T, Side>>(matrix, parts, threads); }};
+}
+
+#define INSTANTIATE(T)                               \
+  template Plan<T> plan_blocks<T, 2>(const Csr<T>&); \
+  template Plan<T> plan_blocks<T, 3>(const Csr<T>&);
+CONJGRAD_FOR_REAL(INSTANTIATE)
+
+}  // namespace conjgrad

@@ -1,0 +1,345 @@
+#include "matrix/cholesky.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <span>
+#include <utility>
+
+namespace conjgrad {
+namespace {
+
+constexpr double kThreshold =
+    0.015;                      // entries below this, relative to their diagonals, are dropped
+constexpr double kFill = 1.25;  // the most entries of L for each of A
+constexpr Index kLongestColumn = 256;  // bounds the work that a dense row or column can cause
+constexpr int kSeparator = 2;
+
+template <class S>
+using Front = typename IncompleteCholesky<S>::Front;
+
+struct Settings {
+  double unit;
+  double modification;  // the share of dropped entries that goes onto the diagonal
+  double shift = 0;     // the diagonal is multiplied by 1 + shift
+};
+
+template <class S>
+bool reaches_above(const Csr<S>& matrix, Index row, Index middle) {
+  return matrix.starts[row] < matrix.starts[row + 1] && matrix.columns[matrix.starts[row]] < middle;
+}
+
+// Where to cut the matrix; at its end, if it is small or the separator would be large.
+template <class S>
+Index find_middle(const Csr<S>& matrix) {
+  const Index half = Parts(matrix.size, 2, [&](Index row) { return matrix.starts[row]; }).end(0);
+  Index touching = 0;
+  for (Index row = half; row < matrix.size; ++row) touching += reaches_above(matrix, row, half);
+  if (Parts::count_for(matrix.entries()) == 1 || touching > matrix.size / 5) return matrix.size;
+  return std::max<Index>(half - touching / 2, 0);  // evens out the two halves
+}
+
+// Whether each row's other entries are negative, and together no larger than its diagonal.
+template <class S>
+bool like_diffusion(const Csr<S>& matrix, const double* diagonal, int threads) {
+  const auto misfits = [&](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      double sum = 0, positive = 0;
+      for (Index k = matrix.starts[i]; k < matrix.starts[i + 1]; ++k) {
+        sum += std::real(matrix.values[k]);
+        positive += std::max<double>(std::real(matrix.values[k]), 0);
+      }
+      if (sum < -1e-5 * diagonal[i] || positive > 1.01 * diagonal[i]) return 1.0;
+    }
+    return 0.0;
+  };
+  return !kComplex<S> && matrix.parts().sum(threads, misfits) == 0;
+}
+
+// The top half in order, the bottom half in reverse, and last the rows of the bottom half that
+// touch the top.
+template <class S>
+void order_rows(const Csr<S>& matrix, Index middle, std::array<Front<S>, 3>& fronts) {
+  fronts[0].rows.resize(middle);
+  std::iota(fronts[0].rows.begin(), fronts[0].rows.end(), 0);
+  for (Index row = middle; row < matrix.size; ++row)
+    fronts[reaches_above(matrix, row, middle) ? kSeparator : 1].rows.push_back(row);
+  std::ranges::reverse(fronts[1].rows);
+}
+
+// Forms one front's columns from left to right. Each earlier column waits in the list of the next
+// row that it has an entry in (Jones and Plassmann, ACM TOMS 21, 1995).
+template <class S>
+class Elimination {
+ public:
+  // `ranks` gives each row's place in the whole order. This front's begin at `first`, and `beyond`
+  // separator rows follow.
+  Elimination(const Csr<S>& matrix, const double* diagonal, const Column* ranks, Front<S>& front,
+              Index first, const std::vector<Column>& beyond)
+      : matrix_(matrix),
+        diagonal_(diagonal),
+        ranks_(ranks),
+        front_(front),
+        first_(first),
+        beyond_(beyond),
+        span_(front.size() + std::ssize(beyond)),
+        rows_(span_),
+        waiting_(front.size()),
+        touched_(span_ + 1) {
+    Index stored = 0;
+    for (const Column row : front.rows) stored += matrix.starts[row + 1] - matrix.starts[row];
+    front.entries = Buffer<typename Front<S>::Entry>(kFill * stored + kLongestColumn + 1);
+    front.starts = Buffer<Index>(front.size() + 1);
+    front.inverse_pivots = Buffer<double>(front.size());
+    front.work = Buffer<Wide<S>>(span_ + 1);
+    front.work[span_] = 0;
+  }
+
+  // Returns false if a pivot fails, here or elsewhere. The separator is given the other two.
+  bool run(const Settings& settings, std::atomic<bool>& failed,
+           std::span<Elimination> earlier = {}) {
+    settings_ = settings;
+    reset(earlier);
+    double allowance = kLongestColumn;
+    for (Index j = 0; j < front_.size() && !failed.load(std::memory_order_relaxed); ++j) {
+      count_ = 0;
+      allowance += kFill * gather_from_matrix(j);
+      for (Elimination& other : earlier)
+        other.subtract_columns(other.front_.size() + j, *this, other.front_.size());
+      subtract_columns(j, *this, 0);
+      if (!store_column(j, std::min<Index>(allowance, kLongestColumn))) failed = true;
+      allowance -= front_.starts[j + 1] - front_.starts[j];
+    }
+    return !failed;
+  }
+
+ private:
+  struct Row {
+    double pivot;
+    double weight;  // 1 / its diagonal
+    Column head;    // the first column that waits for this row
+    bool touched;
+  };
+  struct Waiting {
+    Column next;
+    Column used;  // how many of its entries lie above the row that it waits for
+  };
+
+  void reset(std::span<Elimination> earlier) {
+    for (Index i = 0; i < span_; ++i) {
+      const bool own = i < front_.size();
+      const double diagonal =
+          settings_.unit * diagonal_[own ? front_.rows[i] : beyond_[i - front_.size()]];
+      const double usable = diagonal > 0 ? diagonal : 1;
+      rows_[i] = {own ? (1 + settings_.shift) * usable : 0, 1 / usable, -1, false};
+      for (const Elimination& other : earlier)
+        rows_[i].pivot += other.rows_[other.front_.size() + i].pivot;
+      front_.work[i] = 0;
+    }
+    front_.starts[0] = 0;
+  }
+
+  void add(Column row, Wide<S> value) {
+    touched_[count_] = row;
+    count_ += !std::exchange(rows_[row].touched, true);
+    front_.work[row] += value;
+  }
+
+  // Returns the number of entries in the matrix's row.
+  Index gather_from_matrix(Index j) {
+    const Index row = front_.rows[j], separator = matrix_.size - std::ssize(beyond_);
+    for (Index k = matrix_.starts[row]; k < matrix_.starts[row + 1]; ++k) {
+      const Index rank = ranks_[matrix_.columns[k]];
+      const Index local = rank >= separator ? front_.size() + rank - separator : rank - first_;
+      // An entry with no mirror image may point into the other half; it is mere rounding.
+      if (local > j && (local < front_.size() || rank >= separator)) {
+        add(local, settings_.unit * conjugate(Wide<S>(matrix_.values[k])));
+      }
+    }
+    return matrix_.starts[row + 1] - matrix_.starts[row];
+  }
+
+  // Subtracts this front's columns that have an entry in `row` from the column that `target` is
+  // forming, whose rows are numbered `offset` lower.
+  void subtract_columns(Index row, Elimination& target, Index offset) {
+    for (Column k = rows_[row].head; k >= 0;) {
+      const auto* entry = &front_.entries[front_.starts[k] + waiting_[k].used++];
+      const auto* const end = &front_.entries[front_.starts[k + 1]];
+      const Wide<S> factor = -conjugate(Wide<S>(entry->value)) / front_.inverse_pivots[k];
+      while (++entry < end) target.add(entry->row - offset, times(Wide<S>(entry->value), factor));
+      enlist(std::exchange(k, waiting_[k].next));
+    }
+  }
+
+  void enlist(Column k) {
+    const Index next = front_.starts[k] + waiting_[k].used;
+    if (next < front_.starts[k + 1])
+      waiting_[k].next = std::exchange(rows_[front_.entries[next].row].head, k);
+  }
+
+  bool store_column(Index j, Index most) {
+    Wide<S>* const work = front_.work.data();
+    const auto size = [&](Column i) { return real_dot(work[i], work[i]) * rows_[i].weight; };
+    const double least = kThreshold * kThreshold * rows_[j].pivot;
+    Column* const begin = touched_.data();
+    Column* kept = begin;
+    for (Column* i = begin; i < begin + count_; ++i) {
+      const bool keep = size(*i) > least;
+      std::swap(*kept, *i);
+      kept += keep;
+    }
+    if (kept - begin > most) {
+      std::nth_element(begin, begin + most, kept,
+                       [&](Column a, Column b) { return size(a) > size(b); });
+      kept = begin + most;
+    }
+    std::sort(begin, kept);
+
+    double pivot = rows_[j].pivot;
+    for (const Column* i = kept; settings_.modification > 0 && i < begin + count_; ++i) {
+      const double dropped = settings_.modification * std::real(work[*i]);
+      pivot += dropped;
+      rows_[*i].pivot += dropped;
+    }
+    // A pivot that cancels to nothing belongs to a singular matrix, for which any will do.
+    if (std::abs(pivot) * rows_[j].weight < 1e-13 && kept == begin) pivot = 1 / rows_[j].weight;
+    const double inverse = front_.inverse_pivots[j] = 1 / pivot;
+
+    Index next = front_.starts[j];
+    for (const Column* i = begin; i < kept; ++i) {
+      front_.entries[next++] = {*i, Narrow<S>(work[*i] * inverse)};
+      rows_[*i].pivot -= real_dot(work[*i], work[*i] * inverse);
+    }
+    front_.starts[j + 1] = next;
+    waiting_[j].used = 0;
+    enlist(j);
+    for (const Column* i = begin; i < begin + count_; ++i) {
+      work[*i] = 0;
+      rows_[*i].touched = false;
+    }
+    return pivot * rows_[j].weight >= 1e-13;
+  }
+
+  const Csr<S>& matrix_;
+  const double* diagonal_;
+  const Column* ranks_;
+  Front<S>& front_;
+  Index first_;
+  const std::vector<Column>& beyond_;
+  Index span_;
+  Settings settings_{};
+  Buffer<Row> rows_;
+  Buffer<Waiting> waiting_;
+  Buffer<Column> touched_;  // the rows of the column being formed, whose values are in front.work
+  Index count_ = 0;
+};
+
+}  // namespace
+
+template <class S>
+CholeskyPlan plan_cholesky(const Csr<S>& matrix, const double* diagonal, int threads) {
+  return {find_middle(matrix), like_diffusion(matrix, diagonal, threads)};
+}
+
+template <class S>
+IncompleteCholesky<S>::IncompleteCholesky(const Csr<S>& matrix, const CholeskyPlan& plan,
+                                          const double* diagonal, double unit, int threads) {
+  order_rows(matrix, plan.middle, fronts_);
+  const Buffer<Column> ranks(matrix.size);
+  Column rank = 0;
+  for (const Front& front : fronts_) {
+    for (const Column row : front.rows) ranks[row] = rank++;
+  }
+  // Moving all of it would spread the large eigenvalues, the more so the smaller the matrix.
+  const double modification = 1 / (1 + 50 / std::pow(matrix.size, 0.75));
+  Settings settings{unit, plan.diffusion ? modification : 0};
+
+  const std::vector<Column> none, &separator = fronts_[kSeparator].rows;
+  const auto elimination = [&](int front, Index first, const std::vector<Column>& beyond) {
+    return Elimination<S>(matrix, diagonal, ranks.data(), fronts_[front], first, beyond);
+  };
+  std::array halves{elimination(0, 0, separator), elimination(1, fronts_[0].size(), separator)};
+  auto middle = elimination(kSeparator, matrix.size - std::ssize(separator), none);
+  // A large enough shift makes the matrix diagonally dominant, and then no pivot can fail.
+  for (;; settings.shift = std::max(4 * settings.shift, 0.004)) {
+    std::atomic<bool> failed = false;
+    pool::for_blocks(2, threads, [&](Index half) { halves[half].run(settings, failed); });
+    if (!failed && middle.run(settings, failed, halves)) break;
+  }
+}
+
+// work = D⁻¹L⁻¹ work. Returns this front's share of r·z.
+template <class S>
+double IncompleteCholesky<S>::Front::forward() {
+  Wide<S>* const w = work.data();
+  const Entry* entry = entries.data();
+  double dot = 0;
+  // The next row's share goes in a register, since waiting on memory for it would set the pace.
+  Wide<S> carried{};
+  for (Index j = 0; j < size(); ++j) {
+    const Wide<S> known = w[j] - std::exchange(carried, 0);
+    const Entry* const end = &entries[starts[j + 1]];
+    if (entry < end && entry->row == j + 1) carried = times(Wide<S>(entry++->value), known);
+    for (; entry < end; ++entry) w[entry->row] -= times(Wide<S>(entry->value), known);
+    w[j] = known * inverse_pivots[j];
+    dot += real_dot(known, w[j]);
+  }
+  if (carried != 0.0) w[size()] -= carried;
+  return dot;
+}
+
+// work = L⁻ᴴ work, which is also written to this front's rows of z.
+template <class S>
+void IncompleteCholesky<S>::Front::backward(S* z) {
+  Wide<S>* const w = work.data();
+  const auto term = [=](const Entry& entry) {
+    return times(conjugate(Wide<S>(entry.value)), w[entry.row]);
+  };
+  const Entry* entry = &entries[starts[size()]];
+  Wide<S> last = w[size()];  // as above, the row just solved is kept in a register
+  for (Index j = size(); j-- > 0;) {
+    const Entry* const begin = &entries[starts[j]];
+    Wide<S> sum = w[j], other{};
+    for (; entry - begin > 2; entry -= 2) {
+      sum -= term(entry[-1]);
+      other -= term(entry[-2]);
+    }
+    if (entry - begin == 2) other -= term(*--entry);
+    sum += other;
+    if (entry > begin) {
+      --entry;
+      sum -= times(conjugate(Wide<S>(entry->value)), entry->row == j + 1 ? last : w[entry->row]);
+    }
+    w[j] = last = sum;
+    z[rows[j]] = S(sum);
+  }
+}
+
+template <class S>
+double IncompleteCholesky<S>::solve(S* z, const S* r, int threads) {
+  Front& middle = fronts_[kSeparator];
+  if (fronts_[1].size() == 0) threads = 1;
+  std::array<double, 2> dots;
+  pool::for_blocks(2, threads, [&](Index half) {
+    Front& front = fronts_[half];
+    for (Index j = 0; j < front.size(); ++j) front.work[j] = r[front.rows[j]];
+    std::fill_n(&front.work[front.size()], middle.size(), 0);
+    dots[half] = front.forward();
+  });
+  const auto beyond = [&](int half) { return &fronts_[half].work[fronts_[half].size()]; };
+  for (Index j = 0; j < middle.size(); ++j)
+    middle.work[j] = Wide<S>(r[middle.rows[j]]) + beyond(0)[j] + beyond(1)[j];
+  const double dot = dots[0] + dots[1] + middle.forward();
+  middle.backward(z);
+  pool::for_blocks(2, threads, [&](Index half) {
+    std::copy_n(middle.work.data(), middle.size(), beyond(half));
+    fronts_[half].backward(z);
+  });
+  return dot;
+}
+
+#define INSTANTIATE(S)                                                    \
+  template CholeskyPlan plan_cholesky(const Csr<S>&, const double*, int); \
+  template class IncompleteCholesky<S>;
+CONJGRAD_FOR_SCALARS(INSTANTIATE)
+
+}  // namespace conjgrad

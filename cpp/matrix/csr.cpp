@@ -1,0 +1,188 @@
+#include "matrix/csr.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <limits>
+
+namespace conjgrad {
+namespace {
+
+std::uint64_t mix(std::uint64_t a, std::uint64_t b) {
+  const auto product =
+      static_cast<unsigned __int128>(a ^ 0x9E3779B97F4A7C15) * (b ^ 0xD6E8FEB86659FD93);
+  return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64);
+}
+
+// The fingerprints of an entry and of its exact mirror image cancel.
+template <class Number>
+std::uint64_t fingerprint(Index i, Index j, Number entry) {
+  const auto place = static_cast<std::uint64_t>(std::min(i, j) << 32 | std::max(i, j));
+  std::uint64_t print = mix(place, std::bit_cast<std::uint64_t>(std::real(entry) + 0.0));
+  if constexpr (kComplex<Number>) {
+    const double imaginary = (j > i ? entry.imag() : -entry.imag()) + 0.0;
+    print = mix(print, std::bit_cast<std::uint64_t>(imaginary));
+    if (i == j && imaginary != 0) return print;
+  }
+  return entry == 0.0 ? 0 : print * ((j > i) - (j < i));
+}
+
+struct Findings {
+  bool in_range = true;
+  bool finite = true;
+  bool sorted = true;
+  std::uint64_t fingerprint = 0;
+};
+
+template <class S>
+Findings survey_rows(const Csr<S>& matrix, Index begin, Index end, double* diagonal) {
+  Findings found;
+  for (Index i = begin; i < end; ++i) {
+    Index previous = -1, on_diagonal = -1;
+    for (Index k = matrix.starts[i]; k < matrix.starts[i + 1]; ++k) {
+      const Index j = matrix.columns[k];
+      const Wide<S> entry = matrix.values[k];
+      found.in_range &= static_cast<std::uint64_t>(j) < static_cast<std::uint64_t>(matrix.size);
+      found.finite &= entry - entry == 0.0;
+      found.sorted &= j > previous;
+      found.fingerprint += fingerprint(i, j, entry);
+      on_diagonal = j == i ? k : on_diagonal;
+      previous = j;
+    }
+    diagonal[i] = on_diagonal < 0 ? 0 : std::real(matrix.values[on_diagonal]);
+  }
+  return found;
+}
+
+// u·Av - v·Au for random u and v, scaled as the diagonal is, has about the size of all the
+// asymmetry together. It takes two threaded products' time, where finding the worst takes twenty.
+template <class S>
+bool asymmetry_is_rounding(const Csr<S>& matrix, const Buffer<double>& diagonal, int threads) {
+  if (kComplex<S>) return false;
+  const Buffer<std::array<double, 2>> probes(matrix.size);
+  Parts parts = matrix.parts();
+  parts.each(threads, [&](Index, Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      const std::uint64_t bits = mix(i, mix(i, 0));
+      const double scale = 0x1p-31 / std::sqrt(std::abs(diagonal[i]));
+      probes[i] = {scale * static_cast<std::int32_t>(bits),
+                   scale * static_cast<std::int32_t>(bits >> 32)};
+    }
+  });
+  const double total = parts.sum(threads, [&](Index begin, Index end) {
+    double sum = 0;
+    for (Index i = begin; i < end; ++i) {
+      double au = 0, av = 0;
+      for (Index k = matrix.starts[i]; k < matrix.starts[i + 1]; ++k) {
+        au += std::real(matrix.values[k]) * probes[matrix.columns[k]][0];
+        av += std::real(matrix.values[k]) * probes[matrix.columns[k]][1];
+      }
+      sum += probes[i][0] * av - probes[i][1] * au;
+    }
+    return sum;
+  });
+  return std::abs(total) <= 16 * std::numeric_limits<double>::epsilon() * std::sqrt(matrix.size);
+}
+
+// Rows are sorted, so going down the matrix meets each row's lower entries in their stored order.
+template <class S>
+Asymmetry measure_asymmetry(const Csr<S>& matrix, const Buffer<double>& diagonal) {
+  const std::vector<double> roots = diagonal_roots(diagonal, matrix.size);
+  std::vector<Index> unmatched(matrix.starts, matrix.starts + matrix.size);
+  Asymmetry worst;
+  const auto note = [&](Index i, Index j, Wide<S> entry, Wide<S> mirror) {
+    worst.note(i, j, entry, mirror, roots.data());
+  };
+  // The entry (row, column), after noting that those before it have no mirror image.
+  const auto take = [&](Index row, Index column) -> S {
+    Index& k = unmatched[row];
+    const Index end = matrix.starts[row + 1];
+    for (; k < end && matrix.columns[k] < column; ++k)
+      note(row, matrix.columns[k], matrix.values[k], 0);
+    return k < end && matrix.columns[k] == column ? matrix.values[k++] : S{};
+  };
+  for (Index i = 0; i < matrix.size; ++i) {
+    const S own = take(i, i);
+    note(i, i, own, own);
+    for (Index k = unmatched[i]; k < matrix.starts[i + 1]; ++k) {
+      note(i, matrix.columns[k], matrix.values[k], take(matrix.columns[k], i));
+    }
+  }
+  return worst;
+}
+
+}  // namespace
+
+template <class S>
+Survey survey(const Csr<S>& matrix, Index stored, int threads) {
+  if (matrix.starts[0] != 0 || !std::is_sorted(matrix.starts, matrix.starts + matrix.size + 1) ||
+      matrix.entries() > stored) {
+    throw std::invalid_argument("A's indptr must rise from 0 to at most the number of entries");
+  }
+  Survey result{.diagonal = Buffer<double>(matrix.size), .asymmetry = {}};
+  const Parts parts = matrix.parts();
+  std::vector<Findings> findings(parts.count());
+  parts.each(threads, [&](Index part, Index begin, Index end) {
+    findings[part] = survey_rows(matrix, begin, end, result.diagonal.data());
+  });
+  std::uint64_t total = 0;
+  for (const Findings& found : findings) {
+    if (!found.in_range) throw std::invalid_argument("A has an index out of range");
+    result.finite &= found.finite;
+    result.sorted &= found.sorted;
+    total += found.fingerprint;
+  }
+  if (result.finite && result.sorted && total != 0) {
+    result.asymmetry = asymmetry_is_rounding(matrix, result.diagonal, threads)
+                           ? Asymmetry{std::numeric_limits<double>::epsilon()}
+                           : measure_asymmetry(matrix, result.diagonal);
+  }
+  return result;
+}
+
+template <class S>
+double CsrLayout<S>::multiply(S* y, const S* x, int threads) {
+  return parts_.sum(threads, [matrix = matrix_, x, y](Index begin, Index end) {
+    const auto term = [&](Index k) {
+      return times(Wide<S>(matrix.values[k]), Wide<S>(x[matrix.columns[k]]));
+    };
+    double dot = 0;
+    for (Index i = begin, k = matrix.starts[begin]; i < end; ++i) {
+      const Index row_end = matrix.starts[i + 1];
+      Wide<S> even{}, odd{};
+      for (; k + 2 <= row_end; k += 2) {
+        even += term(k);
+        odd += term(k + 1);
+      }
+      if (k < row_end) even += term(k++);
+      y[i] = S(even + odd);
+      dot += real_dot(Wide<S>(x[i]), even + odd);
+    }
+    return dot;
+  });
+}
+
+template <class S>
+double CsrLayout<S>::cost() const {
+  return (sizeof(S) + 8.0) * matrix_.entries() + 48.0 * matrix_.size;
+}
+
+template <class S>
+void CsrLayout<S>::residual(S* r, const S* b, const S* x, double scale, int threads) {
+  parts_.each(threads, [=, matrix = matrix_](Index, Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      Wide<S> product{};
+      for (Index k = matrix.starts[i]; k < matrix.starts[i + 1]; ++k) {
+        product += times(Wide<S>(matrix.values[k]), Wide<S>(x[matrix.columns[k]]));
+      }
+      r[i] = S(scale * (Wide<S>(b[i]) - product));
+    }
+  });
+}
+
+#define INSTANTIATE(S)                               \
+  template Survey survey(const Csr<S>&, Index, int); \
+  template class CsrLayout<S>;
+CONJGRAD_FOR_SCALARS(INSTANTIATE)
+
+}  // namespace conjgrad

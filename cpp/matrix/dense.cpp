@@ -1,0 +1,194 @@
+#include "matrix/dense.hpp"
+
+#include <array>
+
+#include "vector/pack.hpp"
+
+namespace conjgrad {
+namespace {
+
+constexpr Index kTile = 64;
+
+// Calls body(rows, first) on groups of four rows, and then on single ones.
+template <class Body>
+void for_row_groups(Index begin, Index end, const Body& body) {
+  for (; begin + 4 <= end; begin += 4) body(std::integral_constant<int, 4>(), begin);
+  for (; begin < end; ++begin) body(std::integral_constant<int, 1>(), begin);
+}
+
+// Whether a tile below the diagonal has an entry further than `tolerance` from its mirror image.
+// Entries that are not finite always are.
+template <class S>
+bool tile_differs(const S* values, Index size, Index top, Index left, const double* roots,
+                  double tolerance) {
+  const Index rows = std::min(kTile, size - top), columns = std::min(kTile, size - left);
+  // Copied row by row first, since reading down columns would thrash the cache.
+  S mirror[kTile][kTile + 1];
+  for (Index j = 0; j < columns; ++j) {
+    for (Index i = 0; i < rows; ++i) mirror[i][j] = values[(left + j) * size + top + i];
+  }
+  Index differing = 0;
+  for (Index i = 0; i < rows; ++i) {
+    const S* const row = values + (top + i) * size + left;
+    const double allowed = tolerance * roots[top + i];
+    for (Index j = 0; j < columns; ++j) {
+      const Wide<S> difference = Wide<S>(row[j]) - conjugate(Wide<S>(mirror[i][j]));
+      differing += !(std::abs(std::real(difference)) + std::abs(std::imag(difference)) <=
+                     allowed * roots[left + j]);
+    }
+  }
+  return differing > 0;
+}
+
+}  // namespace
+
+template <class S>
+Dense<S>::Dense(const S* values, Index size)
+    : values_(values),
+      size_(size),
+      width_(size * kChannels),
+      parts_(size, std::min<Index>(Parts::count_for(size * width_ / 8), 16),
+             [](Index row) { return row * row; }),
+      x_(kChannels * width_),
+      own_(size),
+      mirrored_(parts_.count() * kChannels * width_) {}
+
+template <class S>
+Survey Dense<S>::survey(int threads) const {
+  Survey result{.diagonal = Buffer<double>(size_), .asymmetry = {}};
+  for (Index i = 0; i < size_; ++i) result.diagonal[i] = std::real(values_[i * size_ + i]);
+  const std::vector<double> roots = diagonal_roots(result.diagonal, size_);
+
+  struct Findings {
+    bool finite = true;
+    Asymmetry worst;
+  };
+  std::vector<Findings> findings((size_ + kTile - 1) / kTile);
+  pool::for_blocks(std::ssize(findings), parts_.count() > 2 ? threads : 1, [&](Index band) {
+    auto& [finite, worst] = findings[band];
+    const Index top = band * kTile;
+    for (Index left = 0; left <= top; left += kTile) {
+      // Only a tile far worse than the worst so far is worth going through entry by entry.
+      if (!tile_differs(values_, size_, top, left, roots.data(), 4 * worst.size)) continue;
+      for (Index i = top; i < std::min(top + kTile, size_); ++i) {
+        for (Index j = left; j < std::min(left + kTile, size_); ++j) {
+          const Wide<S> entry = values_[i * size_ + j], mirror = values_[j * size_ + i];
+          finite &= entry - entry == 0.0 && mirror - mirror == 0.0;
+          worst.note(i, j, entry, mirror, roots.data());
+        }
+      }
+    }
+  });
+  for (const auto& [finite, worst] : findings) {
+    result.finite &= finite;
+    if (worst.size > result.asymmetry.size) result.asymmetry = worst;
+  }
+  return result;
+}
+
+template <class S>
+void Dense<S>::spread(const S* x) {
+  for (Index i = 0; i < size_; ++i) {
+    x_[i * kChannels] = std::real(x[i]);
+    if constexpr (kComplex<S>) {
+      x_[2 * i + 1] = -x[i].imag();
+      x_[width_ + 2 * i] = x[i].imag();
+      x_[width_ + 2 * i + 1] = x[i].real();
+    }
+  }
+}
+
+// Sets `sums` to these rows times x, over their first columns. With Mirror, also adds each row
+// times each channel of its own x to `mirrored`.
+template <class S>
+template <int Rows, bool Mirror>
+[[gnu::flatten]] void Dense<S>::add_rows(Index first, Index columns, Wide<S>* sums,
+                                         double* mirrored) const {
+  const Index width = width_;
+  const auto* const rows = reinterpret_cast<const Real<S>*>(values_) + first * width;
+  const double* const x = x_.data();
+  double own[Rows][kChannels];
+  Pack totals[Rows][kChannels] = {};
+  for (int r = 0; r < Rows; ++r) {
+    for (int c = 0; c < kChannels; ++c) own[r][c] = x[c * width + (first + r) * kChannels];
+  }
+  for_packs(0, columns * kChannels, [&](auto at) {
+    for (int c = 0; c < kChannels; ++c) {
+      Pack above = Mirror ? at(mirrored + c * width) : Pack{};
+      for (int r = 0; r < Rows; ++r) {
+        const Pack entries = at(rows + r * width);
+        totals[r][c] += entries * at(x + c * width);
+        above += entries * own[r][c];
+      }
+      if (Mirror) at.store(mirrored + c * width, above);
+    }
+  });
+  for (int r = 0; r < Rows; ++r) {
+    sums[r] = lane_sum(totals[r][0]);
+    if constexpr (kComplex<S>) sums[r].imag(lane_sum(totals[r][1]));
+  }
+}
+
+template <class S>
+template <class Take>
+void Dense<S>::full_product(const S* x, int threads, const Take& take) {
+  spread(x);
+  Parts(size_, parts_.count(), [](Index row) {
+    return row;
+  }).each(threads, [&](Index, Index begin, Index end) {
+    for_row_groups(begin, end, [&](auto rows, Index first) {
+      add_rows<rows, false>(first, size_, &own_[first], nullptr);
+    });
+  });
+  for (Index i = 0; i < size_; ++i) take(i, own_[i]);
+}
+
+template <class S>
+double Dense<S>::multiply(S* y, const S* x, int threads) {
+  double dot = 0;
+  const auto take = [&](Index i, Wide<S> sum) {
+    y[i] = S(sum);
+    dot += real_dot(Wide<S>(x[i]), sum);
+  };
+  if (both_triangles_) {
+    full_product(x, threads, take);
+    return dot;
+  }
+  spread(x);
+  const Index per_part = kChannels * width_;
+  parts_.each(threads, [&](Index part, Index begin, Index end) {
+    double* const mirrored = &mirrored_[part * per_part];
+    std::fill_n(mirrored, per_part, 0);
+    for_row_groups(begin, end, [&](auto rows, Index first) {
+      add_rows<rows, true>(first, first, &own_[first], mirrored);
+      // The group's own square on the diagonal is read whole.
+      for (Index i = first; i < first + rows; ++i) {
+        for (Index j = first; j < first + rows; ++j)
+          own_[i] += times(Wide<S>(values_[i * size_ + j]), Wide<S>(x[j]));
+      }
+    });
+  });
+  double* const above = mirrored_.data();
+  for (Index part = 1; part < parts_.count(); ++part) {
+    for (Index k = 0; k < per_part; ++k) above[k] += above[part * per_part + k];
+  }
+  for (Index i = 0; i < size_; ++i) {
+    if constexpr (kComplex<S>) {
+      const double *const by_real = above + 2 * i, *const by_imaginary = by_real + width_;
+      take(i, own_[i] + Wide<S>(by_real[0] + by_imaginary[1], by_imaginary[0] - by_real[1]));
+    } else {
+      take(i, own_[i] + above[i]);
+    }
+  }
+  return dot;
+}
+
+template <class S>
+void Dense<S>::residual(S* r, const S* b, const S* x, double scale, int threads) {
+  full_product(x, threads, [=](Index i, Wide<S> sum) { r[i] = S(scale * (Wide<S>(b[i]) - sum)); });
+}
+
+#define INSTANTIATE(S) template class Dense<S>;
+CONJGRAD_FOR_SCALARS(INSTANTIATE)
+
+}  // namespace conjgrad

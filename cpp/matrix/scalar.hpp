@@ -1,0 +1,46 @@
+// The four kinds of matrix entry. A complex vector is a real one of twice the length, and the real
+// part of its inner product is all that CG needs.
+#pragma once
+
+#include <complex>
+#include <type_traits>
+
+namespace conjgrad {
+
+template <class S>
+using Real = decltype(std::real(S{}));
+
+template <class S>
+inline constexpr bool kComplex = !std::is_same_v<S, Real<S>>;
+
+// The same kind of number in double precision, and in single.
+template <class S>
+using Wide = std::conditional_t<kComplex<S>, std::complex<double>, double>;
+template <class S>
+using Narrow = std::conditional_t<kComplex<S>, std::complex<float>, float>;
+
+inline double conjugate(double a) { return a; }
+inline std::complex<double> conjugate(std::complex<double> a) { return std::conj(a); }
+
+// Written out, since the library's complex product spends most of its time on infinities.
+inline double times(double a, double b) { return a * b; }
+inline std::complex<double> times(std::complex<double> a, std::complex<double> b) {
+  return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
+}
+
+inline double real_dot(double a, double b) { return a * b; }
+inline double real_dot(std::complex<double> a, std::complex<double> b) {
+  return a.real() * b.real() + a.imag() * b.imag();
+}
+
+// Within a factor of √2 of the modulus, and with no risk of overflow.
+inline double magnitude(double a) { return std::abs(a); }
+inline double magnitude(std::complex<double> a) {
+  return std::max(std::abs(a.real()), std::abs(a.imag()));
+}
+
+#define CONJGRAD_FOR_REAL(apply) apply(float) apply(double)
+#define CONJGRAD_FOR_SCALARS(apply) \
+  CONJGRAD_FOR_REAL(apply) apply(std::complex<float>) apply(std::complex<double>)
+
+}  // namespace conjgrad

@@ -1,0 +1,42 @@
+// What one look at every entry of a matrix finds.
+#pragma once
+
+#include <cmath>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "matrix/scalar.hpp"
+#include "vector/memory.hpp"
+
+namespace conjgrad {
+
+// The worst difference between an entry and its mirror image, relative to the entries around them.
+struct Asymmetry {
+  double size = 0;
+  Index row = 0;
+  Index column = 0;
+
+  // `roots` holds the square root of each diagonal entry's magnitude.
+  template <class Number>
+  void note(Index i, Index j, Number entry, Number mirror, const double* roots) {
+    const double difference = magnitude(entry - conjugate(mirror));
+    const double scale = std::max({roots[i] * roots[j], magnitude(entry), magnitude(mirror)});
+    if (difference > size * scale) *this = {difference / scale, i, j};
+  }
+};
+
+struct Survey {
+  bool finite = true;
+  bool sorted = true;  // and free of duplicates; if either is false, nothing below is filled in
+  Buffer<double> diagonal;  // its real parts
+  Asymmetry asymmetry;
+};
+
+inline std::vector<double> diagonal_roots(const Buffer<double>& diagonal, Index size) {
+  std::vector<double> roots(size);
+  for (Index i = 0; i < size; ++i) roots[i] = std::sqrt(std::abs(diagonal[i]));
+  return roots;
+}
+
+}  // namespace conjgrad

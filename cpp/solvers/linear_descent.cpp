@@ -1,0 +1,254 @@
+#include "solvers/linear_descent.hpp"
+
+#include <stdexcept>
+#include <utility>
+
+namespace conjgrad {
+
+LinearDescent::LinearDescent(Space& space, LinearSystem& system, Vector b, const Vector& x0,
+                             LinearOptions options)
+    : space_(space),
+      system_(system),
+      b_(std::move(b)),
+      options_(options),
+      correction_(space.allocate()),
+      direction_(space.allocate()),
+      residual_(space.allocate()),
+      spare_(space.allocate()),
+      magnitude_(system.magnitude()) {
+  b_norm_ = confirmed_norm_ = measure(nullptr);
+  // rtol may be infinite, and the norm of b may overflow where the tolerance does not.
+  if (b_norm_ != 0)
+    tolerance_ = std::max(options.rtol * std::sqrt(squares_.plain) / scale_, options.atol);
+  if (x0 && b_norm_ != 0) {
+    confirmed_ = space.allocate();
+    space.copy(confirmed_, x0);
+    confirmed_norm_ = measure(confirmed_);
+  }
+  if (!std::isfinite(squares_.plain)) trouble_ = Status::not_finite;
+  if (system.plainly_indefinite() && !options.reckless) trouble_ = Status::indefinite_matrix;
+  target_ = tolerance_;
+  least_norm_ = confirmed_norm_;
+  marks_.fill({0, least_norm_});
+  next_consultation_ = 1;
+}
+
+// Sets the residual to that of x, scaled to about 1, and returns its true norm.
+double LinearDescent::measure(const Vector& x) {
+  // A first scaling, lest a small residual underflow before it is measured.
+  scale_ = unit_for(space_.max_norm(b_));
+  const Term given{scale_, &b_};
+  x ? system_.residual(residual_, b_, x, scale_) : void(space_.combine(residual_, {&given, 1}, b_));
+  if (x) {
+    const double unit =
+        std::min(unit_for(space_.max_norm(residual_)), 0x1p1023 / std::max(scale_, 1.0));
+    const Term term{unit, &residual_};
+    space_.combine(residual_, {&term, 1}, residual_);
+    scale_ *= unit;
+  }
+  squares_.plain = space_.dot(residual_, residual_);
+  cycle_steps_ = 0;
+  return residual_norm();
+}
+
+void LinearDescent::begin_cycle() {
+  preconditioning_ =
+      options_.preconditioning.apply ? options_.preconditioning : system_.preconditioning();
+  if (!correction_) correction_ = space_.allocate();
+  space_.fill(correction_, 0);
+  space_.fill(direction_, 0);
+  pending_ = 0;
+  squares_ = space_.descend(residual_, 0, direction_, preconditioning_.diagonal);
+  // Past this, the updated residual means nothing at all.
+  target_ = std::max(target_, space_.epsilon() * std::min(confirmed_norm_, 0x1p1023));
+  snapshot_norm_ = confirmed_norm_;
+  next_snapshot_ = 1;
+}
+
+// Returns M⁻¹r, or r if that is only a diagonal away, and r·M⁻¹r.
+Applied LinearDescent::precondition() {
+  return preconditioning_.apply ? preconditioning_.apply(residual_, spare_)
+                                : Applied{residual_, squares_.weighted};
+}
+
+bool LinearDescent::step() {
+  const bool first = cycle_steps_ == 0;
+  if (first) begin_cycle();
+  const auto [z, r_dot_z] = precondition();
+  if (first) {
+    // Directions near 1 / √A make the curvature near 1.
+    const double z_norm = preconditioning_.apply ? space_.max_norm(z) : 1;
+    unit_ = unit_for(z_norm) * unit_for(std::sqrt(magnitude_));
+    stiffest_ = 0;
+  }
+  const double rz = unit_ * r_dot_z;
+  if (!std::isfinite(rz) || rz == 0 || (rz < 0 && !options_.reckless)) {
+    trouble_ = Status::indefinite_preconditioner;
+    return false;
+  }
+  const double ratio = first ? 0 : rz / rz_, beta = options_.conjugate ? ratio : 0;
+  space_.turn({correction_, std::exchange(pending_, 0), direction_, beta, unit_, z,
+               preconditioning_.diagonal});
+  rz_ = rz;
+  dmd_ = rz + (beta == 0 ? 0 : beta * beta * dmd_);
+
+  Applied product = system_.multiply(direction_, spare_);
+  if (first) {
+    if (calibrate(product)) return false;
+    // Summed alike, these two are equal where M is A, and one step is then exact.
+    rz_ = space_.dot(direction_, residual_);
+    product.dot = space_.dot(direction_, product.result);
+  }
+  trouble_ = judge_curvature(product);
+  if (trouble_ && !(trouble_ == Status::inconsistent && product.dot > 0)) return false;
+
+  const double alpha = rz_ / product.dot;
+  pending_ = alpha / scale_;
+  squares_ = space_.descend(residual_, alpha, product.result, preconditioning_.diagonal);
+  record(alpha, ratio);
+  last_beta = beta;
+  return true;
+}
+
+// Learns an operator's magnitude from its first product. Returns true if the step must be redone.
+bool LinearDescent::calibrate(const Applied& product) {
+  if (magnitude_ > 0) return false;
+  const double norm = space_.max_norm(product.result);
+  // A product that overflowed may do better with a far shorter direction.
+  const double overflow = space_.epsilon() < 1e-10 ? 1e300 : 1e36;
+  magnitude_ = std::isnan(norm) ? overflow : norm > 0 ? norm : 1;
+  return std::abs(std::log(magnitude_)) > -2 * std::log(space_.epsilon());
+}
+
+std::optional<Status> LinearDescent::judge_curvature(const Applied& product) {
+  const double curvature = product.dot, epsilon = space_.epsilon();
+  if (!std::isfinite(curvature)) return Status::not_finite;
+  if (options_.reckless) return curvature == 0 ? std::optional(Status::inconsistent) : std::nullopt;
+  stiffest_ = std::max(stiffest_, curvature / dmd_);
+  if (curvature / dmd_ > epsilon * stiffest_ / 4) return std::nullopt;
+
+  // With a semidefinite matrix, no curvature means no product either, but for rounding.
+  const double scale = magnitude_ * space_.max_norm(direction_);
+  if (curvature <= 0 && space_.max_norm(product.result) > 30 * std::sqrt(epsilon) * scale) {
+    return Status::indefinite_matrix;
+  }
+  const double rounding = 100 * epsilon * magnitude_ * space_.dot(direction_, direction_);
+  // Otherwise it is singular, or badly scaled. The true residual will say which.
+  return curvature < -rounding ? Status::indefinite_matrix : Status::inconsistent;
+}
+
+void LinearDescent::record(double alpha, double ratio) {
+  const double step = alpha * unit_;
+  if (options_.conjugate) {
+    spectrum_.add(1 / step, ratio);
+  } else if (ratio > 0 && 1 / step > ratio / last_step) {
+    // Two steps of steepest descent span the same plane as two of CG.
+    spectrum_.clear();
+    spectrum_.add(1 / last_step, 0);
+    spectrum_.add(1 / step - ratio / last_step, ratio);
+  } else if (steps_ == 0) {
+    spectrum_.add(1 / step, 0);
+  }
+  last_step = step;
+  ++steps_;
+  least_norm_ = std::min(least_norm_, residual_norm());
+
+  // Ever more rarely, so that the copies cost next to nothing.
+  if (++cycle_steps_ >= next_snapshot_ && residual_norm() < 0.9 * snapshot_norm_) {
+    if (!snapshot_) snapshot_ = space_.allocate();
+    space_.place(snapshot_, correction_, pending_, direction_);
+    snapshot_norm_ = residual_norm();
+    next_snapshot_ = cycle_steps_ + 1 + cycle_steps_ / 2;
+  }
+}
+
+std::optional<Status> LinearDescent::check() {
+  const std::optional<Status> trouble = std::exchange(trouble_, std::nullopt);
+  if (cycle_steps_ == 0 && confirmed_norm_ <= tolerance_ && std::isfinite(confirmed_norm_))
+    return Status::converged;
+  if (trouble && trouble != Status::inconsistent) return trouble;
+  if (cycle_steps_ == 0) return trouble;
+
+  if (!std::isfinite(squares_.plain)) return Status::not_finite;
+  if (!trouble && residual_norm() > target_) {
+    // A restart must not begin from far up a spike of the residual.
+    const bool calm = residual_norm() < 30 * least_norm_ || least_norm_ > confirmed_norm_ / 2;
+    if (steps_ >= next_consultation_ && calm && consult_system()) {
+      end_cycle(Keep::newer);
+      spectrum_.clear();
+    }
+    return std::nullopt;
+  }
+
+  const double before = confirmed_norm_;
+  const bool improved = end_cycle(Keep::better);
+  if (confirmed_norm_ <= tolerance_) return Status::converged;
+  singular_ |= trouble.has_value();
+  misses_ = confirmed_norm_ < 0.8 * before ? 0 : misses_ + 1;
+  if (!improved || misses_ == 2) {
+    // What is left of b may be no more than its rounding.
+    const bool substantial = confirmed_norm_ > 1000 * space_.epsilon() * b_norm_;
+    return singular_ && substantial ? Status::inconsistent : Status::stagnation;
+  }
+  target_ = std::max(tolerance_ / 4, confirmed_norm_ / 1000);
+  return std::nullopt;
+}
+
+// Tells the system how much work seems to be left, going by the recent rate.
+bool LinearDescent::consult_system() {
+  const auto [then, norm_then] = marks_[0];
+  const double rate = std::log(norm_then / least_norm_) / (steps_ - then);
+  const double by_rate = std::log(least_norm_ / target_) / rate;
+  // CG's plateaus end without warning, so a slow rate is believed only so far.
+  const double left = std::fmin(std::max(by_rate, 0.0), 8.0 * steps_);
+  marks_ = {marks_[1], {steps_, least_norm_}};
+  next_consultation_ = steps_ + 2 + steps_ / 3;
+  return system_.adapt(steps_ - std::exchange(consulted_at_, steps_), left);
+}
+
+void LinearDescent::write_x(const Vector& out) {
+  if (cycle_steps_ == 0) return confirmed_ ? space_.copy(out, confirmed_) : space_.fill(out, 0);
+  space_.place(out, correction_, pending_, direction_);
+  if (confirmed_) space_.place(out, confirmed_, 1, out);
+}
+
+// Recomputes the residual at the present x, and returns whether that x has become the confirmed
+// one. If it has not, the run must end.
+bool LinearDescent::end_cycle(Keep keep) {
+  write_x(correction_);
+  const double norm = measure(correction_);
+  if (keep == Keep::newer ? std::isfinite(norm) : norm < confirmed_norm_) {
+    // The snapshot corrects the old x, so it is now of no use.
+    std::swap(confirmed_, correction_);
+    if (!correction_) correction_ = snapshot_;
+    snapshot_ = nullptr;
+    confirmed_norm_ = norm;
+    return true;
+  }
+  if (snapshot_) try_snapshot();
+  return false;
+}
+
+void LinearDescent::try_snapshot() {
+  if (confirmed_) space_.place(snapshot_, confirmed_, 1, snapshot_);
+  const double norm = measure(snapshot_);
+  if (!(norm < confirmed_norm_)) return;
+  std::swap(confirmed_, snapshot_);
+  confirmed_norm_ = norm;
+}
+
+Status LinearDescent::finish(Status status) {
+  // Each step lowers the error in A's own norm, even where it raises the residual.
+  const bool sound =
+      status == Status::max_iterations || status == Status::max_time || status == Status::stopped;
+  if (cycle_steps_ > 0) end_cycle(sound ? Keep::newer : Keep::better);
+  if (!confirmed_ || (status == Status::inconsistent && confirmed_norm_ > b_norm_)) {
+    space_.fill(confirmed_ = direction_, 0);
+    confirmed_norm_ = b_norm_;
+  }
+  system_.adapt(steps_ - consulted_at_, 0);
+  return sound && status != Status::stopped && confirmed_norm_ <= tolerance_ ? Status::converged
+                                                                             : status;
+}
+
+}  // namespace conjgrad

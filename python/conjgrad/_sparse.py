@@ -1,0 +1,96 @@
+"""Brings any SciPy sparse format to compressed rows, without following an unchecked index.
+
+SciPy's own conversions trust their input, so what they are given is checked first.
+"""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from conjgrad._arguments import Array, numeric_array, plain_array
+
+MOST_ROWS = 2**31 - 1
+
+
+class Rows(NamedTuple):
+    """The shapes and dtypes are right; the core checks the indices themselves."""
+
+    starts: Array
+    columns: Array
+    values: Array
+
+    def copy(self) -> "Rows":
+        return Rows(*(array.copy() for array in self))
+
+    def as_scipy(self) -> Any:
+        """Only for indices that have been checked."""
+        from scipy.sparse import csr_array
+
+        size, stored = self.starts.size - 1, self.starts[-1]
+        return csr_array((self.values[:stored], self.columns[:stored], self.starts), (size, size))
+
+
+def is_sparse(A: object) -> bool:
+    # Nothing can be a SciPy array unless SciPy has been imported.
+    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(A))
+
+
+def to_rows(A: Any, dtype: np.dtype[Any]) -> Rows:
+    """May share A's arrays. For a CSC matrix, these are the rows of its transpose."""
+    size = A.shape[0]
+    if size > MOST_ROWS:
+        raise ValueError(f"A has {size:,} rows; a sparse matrix may have {MOST_ROWS:,}")
+    if A.format not in ("csr", "csc"):
+        A = _rebuilt(A, dtype).tocsr()
+    starts, columns = _indices(A.indptr, "indptr"), _indices(A.indices, "indices")
+    values = numeric_array(A.data, "A")
+    if starts.size != size + 1:
+        raise ValueError(f"A's indptr has {starts.size} entries, but should have {size + 1}")
+    if values.shape != columns.shape:
+        raise ValueError(f"A has {columns.size} indices for data of shape {values.shape}")
+    if columns.dtype != np.int32:
+        _check_range(columns[: max(int(starts[-1]), 0)], size)  # before they are narrowed
+    return Rows(
+        plain_array(starts, np.int64), plain_array(columns, np.int32), plain_array(values, dtype)
+    )
+
+
+def _indices(value: object, name: str) -> Array:
+    array = np.asarray(value)
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        raise ValueError(f"A's {name} must be a vector of integers")
+    return array
+
+
+def _check_range(indices: Array, size: int) -> None:
+    if indices.size and not 0 <= indices.min() <= indices.max() < size:
+        raise ValueError("A has an index out of range")
+
+
+def _rebuilt(A: Any, dtype: np.dtype[Any]) -> Any:
+    """A new array on the same data: constructors check what attributes may have broken."""
+    from scipy import sparse
+
+    try:
+        if A.format == "coo":
+            coordinates = (_indices(A.row, "row"), _indices(A.col, "col"))
+            for indices in coordinates:
+                _check_range(indices, A.shape[0])
+            # In the working dtype, so that duplicates of a narrow one do not overflow.
+            return sparse.coo_array((A.data.astype(dtype, copy=False), coordinates), A.shape)
+        if A.format == "bsr":
+            starts, columns = _indices(A.indptr, "indptr"), _indices(A.indices, "indices")
+            _check_range(columns, A.shape[1] // A.data.shape[-1])
+            _check_range(np.diff(starts), columns.size + 1)
+            return sparse.bsr_array((A.data, columns, starts), A.shape)
+        if A.format == "dia":
+            return sparse.dia_array((A.data, A.offsets), A.shape)
+        if A.format == "lil":
+            lengths = list(map(len, A.rows))
+            if len(lengths) != A.shape[0] or lengths != list(map(len, A.data)):
+                raise ValueError("its rows and data differ in length")
+            return A
+        return _rebuilt(A.tocoo(), dtype)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"A is a malformed {A.format.upper()} matrix: {error}") from None
