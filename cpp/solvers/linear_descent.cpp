@@ -62,7 +62,7 @@ void LinearDescent::begin_cycle() {
   // Past this, the updated residual means nothing at all.
   target_ = std::max(target_, space_.epsilon() * std::min(confirmed_norm_, 0x1p1023));
   snapshot_norm_ = confirmed_norm_;
-  next_snapshot_ = 1;
+  next_snapshot_ = 4;
 }
 
 // Returns M⁻¹r, or r if that is only a diagonal away, and r·M⁻¹r.
@@ -158,7 +158,7 @@ void LinearDescent::record(double alpha, double ratio) {
     if (!snapshot_) snapshot_ = space_.allocate();
     space_.place(snapshot_, correction_, pending_, direction_);
     snapshot_norm_ = residual_norm();
-    next_snapshot_ = cycle_steps_ + 1 + cycle_steps_ / 2;
+    next_snapshot_ = 1 + 7 * cycle_steps_ / 4;
   }
 }
 
