@@ -25,6 +25,14 @@ class LearnedScaling {
   // The square of the gradient over the least curvature lately, both in this metric.
   double gain_left() const { return gain_left_; }
 
+  // For when the curvature has changed, and most of what was learned is stale.
+  void forget_unless_proven() {
+    if (mean_gain_ > 0.5) return;
+    space_.fill(diagonal_, 1);
+    mean_gain_ = per_dd_ = per_yy_ = 0;
+    in_use_ = false;
+  }
+
   // Has the move measure what `record` needs.
   void watch(Move& move) const {
     move.scaling = diagonal_;

@@ -58,6 +58,7 @@ Aim SecantDirection::steepest() {
 // With the starting matrix alone.
 Aim SecantDirection::restarted() {
   std::ranges::fill(weights_, 0);
+  if (scaling_ && conjugacy_ == Conjugacy::lost) scaling_->forget_unless_proven();
   const Vector start = apply_starting_matrix();
   restart();
   stretch_ = 1;
@@ -192,7 +193,7 @@ SecantDirection::Conjugacy SecantDirection::judge(const Heading& heading,
   const double slope_left = std::abs(moved.dg / heading.slope);
   const double overlap = gradient_overlap(moved.gg, moved.gy);
   // A restart needs a few steps to pay for itself.
-  if (slope_left < 0.1 && overlap > kLostConjugacy && taken_ >= 6) return Conjugacy::lost;
+  if (slope_left < 0.1 && overlap > kLostConjugacy && taken_ >= 4) return Conjugacy::lost;
   const bool holds = slope_left < 0.003 && overlap < 0.003 && !scaling_->in_use();
   return holds ? Conjugacy::holds : Conjugacy::unknown;
 }

@@ -137,7 +137,7 @@ def line_minimize(
     args: tuple[Any, ...] = (),
     jac: Jac = None,
 ) -> LineResult:
-    """Find the nearest minimum of ``fun(x + step * direction)``, for a step of either sign.
+    """Find a nearby minimum of ``fun(x + step * direction)``, for a step of either sign.
 
     `fun`, `args` and `jac` are as in `minimize`. With a gradient the step is found to working
     precision; from values alone, to about half as many digits.
