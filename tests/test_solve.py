@@ -177,7 +177,11 @@ def test_a_users_preconditioner():
         assert result.nit < 15
         assert result.preconditioner == "user"
     A = gram(40)
-    for inverse in (np.linalg.inv(A.toarray()), sparse.csr_array(np.linalg.inv(A.toarray()))):
+    for inverse in (
+        np.linalg.inv(A.toarray()),
+        sparse.csr_array(np.linalg.inv(A.toarray())),
+        np.linalg.inv(A.toarray()).tolist(),
+    ):
         assert solve(A, b[:40], preconditioner=inverse).nit == 1
 
 

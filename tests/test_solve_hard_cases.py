@@ -163,6 +163,34 @@ def test_a_singular_matrix(way, sides, dtype):
 
 
 @each_way
+@pytest.mark.parametrize("seed", range(10))
+def test_an_inconsistent_system_whose_entries_are_rounded(way, seed):
+    random = np.random.default_rng(seed)
+    weights = -sparse.triu(laplacian(30, 30), 1, format="csr")
+    weights.data *= random.uniform(1, 10, weights.nnz)
+    weights = weights + weights.T
+    A = sparse.diags_array(weights.sum(axis=1)) - weights
+    assert way(A, 1 + normal(900, seed)).status == Status.INCONSISTENT
+
+
+@pytest.mark.parametrize(("dtype", "penalty"), [("f4", 1e30), ("f8", 1e30), ("f8", 1e200)])
+@pytest.mark.parametrize("preconditioner", ["auto", "ic"])
+def test_boundary_values_held_by_a_penalty(dtype, penalty, preconditioner):
+    A = (laplacian(20, 20) + sparse.diags_array(penalty * (np.arange(400) < 20))).astype(dtype)
+    b = np.ones(400, dtype)
+    assert_solves(solve(A, b, preconditioner=preconditioner), A, b, 1e-4 if dtype == "f4" else 1e-8)
+
+
+@pytest.mark.parametrize(("size", "smoothing"), [(1000, 1e7), (4900, 1e6)])
+def test_a_stiff_band_matrix_gets_its_factor(size, smoothing):
+    second = sparse.diags_array([1.0, -2, 1], offsets=[0, 1, 2], shape=(size - 2, size))
+    A, b = sparse.eye_array(size) + smoothing * second.T @ second, normal(size)
+    result = solve(A, b, rtol=1e-7)
+    assert_solves(result, A, b, 1e-7)
+    assert result.nit < 2000
+
+
+@each_way
 def test_rows_of_zeros(way):
     A = sparse.block_diag([gram(10), sparse.csr_array((2, 2))], format="csr")
     b = A @ normal(12)
@@ -246,7 +274,7 @@ def test_dtypes_promote(of_A, of_b, form):
     A = (
         gram(30, dtype=of_A, shift=9).toarray()
         if of_A != "i4"
-        else laplacian(30).toarray().astype("i4")
+        else (laplacian(30) + sparse.eye_array(30)).toarray().astype("i4")
     )
     b = np.arange(30).astype(of_b)
     for result in (solve(form(A), b), LinearSystem(form(A)).solve(b)):

@@ -125,6 +125,8 @@ std::optional<Status> LinearDescent::judge_curvature(const Applied& product) {
   if (!std::isfinite(curvature)) return Status::not_finite;
   if (options_.reckless) return curvature == 0 ? std::optional(Status::inconsistent) : std::nullopt;
   stiffest_ = std::max(stiffest_, curvature / dmd_);
+  // Rounding in the entries leaves a null direction with a little curvature of either sign.
+  singular_ |= curvature / dmd_ <= std::max(1e-13, epsilon / 4) * stiffest_;
   if (curvature / dmd_ > epsilon * stiffest_ / 4) return std::nullopt;
 
   // With a semidefinite matrix, no curvature means no product either, but for rounding.
@@ -183,7 +185,6 @@ std::optional<Status> LinearDescent::check() {
   const double before = confirmed_norm_;
   const bool improved = end_cycle(Keep::better);
   if (confirmed_norm_ <= tolerance_) return Status::converged;
-  singular_ |= trouble.has_value();
   misses_ = confirmed_norm_ < 0.8 * before ? 0 : misses_ + 1;
   if (!improved || misses_ == 2) {
     // What is left of b may be no more than its rounding.

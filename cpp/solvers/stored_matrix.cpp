@@ -23,7 +23,7 @@ class Stored : public StoredMatrix {
   }
 
   Preconditioning preconditioning() override {
-    if (preconditioner() == PreconditionerKind::none || uniform_diagonal_) return {};
+    if (preconditioner() == PreconditionerKind::none || least_diagonal_ == magnitude_) return {};
     if (!jacobi_.data()) build_jacobi();
     return {jacobi_.vector()};
   }
@@ -48,7 +48,7 @@ class Stored : public StoredMatrix {
       least = std::min(least, diagonal[i]);
       magnitude_ = std::max(magnitude_, diagonal[i]);
     }
-    uniform_diagonal_ = least == magnitude_;
+    least_diagonal_ = least;
     for (Index i = 0; least <= 0 && i < size_ && bad_diagonal_ < 0; ++i) {
       if (diagonal[i] < 0 || (diagonal[i] == 0 && !empty_row(i))) bad_diagonal_ = i;
     }
@@ -65,18 +65,21 @@ class Stored : public StoredMatrix {
   Index size_;
 
  private:
-  // Relative to the largest entry, so that it is in range whatever the scale of the matrix.
+  // Relative to the middle of its range, so that it is in range whatever the scale of the matrix.
   void build_jacobi() {
     constexpr int parts = kComplex<S> ? 2 : 1;
-    const double largest = std::sqrt(std::numeric_limits<Real<S>>::max());
+    using Limits = std::numeric_limits<Real<S>>;
+    const double largest = Limits::max() * Limits::epsilon();
+    const double middle =
+        least_diagonal_ > 0 ? std::sqrt(least_diagonal_) * std::sqrt(magnitude_) : magnitude_;
     jacobi_ = Buffer<Real<S>>(parts * size_);
     for (Index k = 0; k < parts * size_; ++k) {
       const double diagonal = survey_.diagonal[k / parts];
-      jacobi_[k] = diagonal > 0 ? std::min(magnitude_ / diagonal, largest) : 1;
+      jacobi_[k] = diagonal > 0 ? std::clamp(middle / diagonal, 1 / largest, largest) : 1;
     }
   }
 
-  bool uniform_diagonal_ = false;
+  double least_diagonal_ = 0;
   Buffer<Real<S>> jacobi_;
 };
 
@@ -172,6 +175,8 @@ class StoredSparse final : public Stored<S, CsrLayout<S>> {
     const double jacobi_step = product / 100 + vectors / (cached ? 250 : 100);
     const double solve = 0.45 * entries + 4 * rows, making = 20 * entries + 30 * rows;
     if (steps * jacobi_step < making) return false;
+    // By now trying costs little, and some factors, such as a band matrix's, are all but exact.
+    if (steps * jacobi_step > 12 * making) return true;
 
     const double serial = plan().middle == matrix_.size && matrix_.parts().count() > 1 ? 2 : 1;
     // The modified factor needs about the square root of Jacobi's steps; the plain one a tenth.

@@ -101,11 +101,12 @@ _SOLVE_MESSAGES = {
         "The matrix is not positive definite: {evidence}. " + _SHORT + " Try MINRES instead."
     ),
     Status.INDEFINITE_PRECONDITIONER: (
-        "The preconditioner is not positive definite: it gave a z with r·z not above 0. " + _SHORT
+        "The preconditioner is not positive definite: r·M⁻¹r is NaN, or not above 0. " + _SHORT
     ),
     Status.INCONSISTENT: (
         "The system is inconsistent: A is singular to working precision, and b is not in its "
-        "range. " + _SHORT + " Remove the null space's part from b, or regularise A."
+        "range. " + _SHORT + " Remove the null space's part from b, regularise A, "
+        "or precondition it if it is only badly scaled."
     ),
     Status.NOT_FINITE: "A product with A, or x itself, is not finite. " + _SHORT,
 }

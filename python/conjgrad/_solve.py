@@ -66,6 +66,8 @@ class LinearSystem:
             if self._operator is not None and name not in (None, "auto"):
                 raise ValueError(f"preconditioner={name!r} needs A's entries, but A is an operator")
             return _PRECONDITIONERS.index(name or None)
+        if isinstance(given, list) or hasattr(given, "__array__"):
+            given = given if hasattr(given, "matvec") else numeric_array(given, "preconditioner")
         if hasattr(given, "shape"):
             check_square(tuple(given.shape), "preconditioner")
             if self._size not in (None, given.shape[0]):

@@ -66,7 +66,17 @@ def cg(
     steps = 10 * size if maxiter is None else min(int(maxiter), UNLIMITED)
     preconditioner = 0 if inverse is None else inverse
     solver = core.Solver(
-        system, rhs, start, preconditioner, True, True, rtol, atol, steps, math.inf, threads
+        system,
+        rhs,
+        start,
+        preconditioner,
+        True,
+        True,
+        float(rtol),
+        float(atol),
+        steps,
+        math.inf,
+        threads,
     )
 
     def observe() -> bool:
