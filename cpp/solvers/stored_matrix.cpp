@@ -173,10 +173,10 @@ class StoredSparse final : public Stored<S, CsrLayout<S>> {
     const double vectors = 11 * sizeof(S) * rows, product = this->active().cost();
     const bool cached = vectors + product < 3e7;
     const double jacobi_step = product / 100 + vectors / (cached ? 250 : 100);
-    const double solve = 0.45 * entries + 4 * rows, making = 20 * entries + 30 * rows;
+    const double solve = 0.36 * entries + 3 * rows, making = 14 * entries + 50 * rows;
     if (steps * jacobi_step < making) return false;
     // By now trying costs little, and some factors, such as a band matrix's, are all but exact.
-    if (steps * jacobi_step > 12 * making) return true;
+    if (steps * jacobi_step > 15 * making) return true;
 
     const double serial = plan().middle == matrix_.size && matrix_.parts().count() > 1 ? 2 : 1;
     // The modified factor needs about the square root of Jacobi's steps; the plain one a tenth.
