@@ -113,23 +113,15 @@ def test_a_threaded_run_after_a_fork(run_python):
 
 def test_ctrl_c_in_a_compiled_loop(run_python):
     script = """
-        import os, signal, threading, time
         import numpy as np
         from conjgrad import Compiled, GradientDescent, minimize
+        from interrupts import ctrl_c_delay
         from test_compiled import CENTRE, machine_code
 
-        def press():
-            global pressed
-            pressed = time.perf_counter()
-            os.kill(os.getpid(), signal.SIGINT)
-
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        objective = Compiled(machine_code, CENTRE)
-        threading.Timer(0.1, press).start()
-        try:
-            minimize(objective, np.zeros(30), method=GradientDescent(1e-12), maxiter=1e12)
-        except KeyboardInterrupt:
-            print(time.perf_counter() - pressed < 0.2, minimize(objective, np.zeros(30)).success)
+        objective, x0 = Compiled(machine_code, CENTRE), np.zeros(30)
+        endless = {"method": GradientDescent(1e-12), "maxiter": 1e12}
+        delay = ctrl_c_delay(lambda: minimize(objective, x0, **endless))
+        print(delay < 0.2, minimize(objective, x0).success)
     """
     assert run_python(script) == "True True"
 

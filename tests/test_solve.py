@@ -315,22 +315,13 @@ def test_an_exception_reaches_the_caller_unchanged(where):
 
 def test_ctrl_c_then_a_fork(run_python):
     script = """
-        import os, signal, threading, time
+        import os, signal
         from conjgrad import solve
+        from interrupts import ctrl_c_delay
         from systems import laplacian, normal
 
-        def press():
-            global pressed
-            pressed = time.perf_counter()
-            os.kill(os.getpid(), signal.SIGINT)
-
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         A, b = laplacian(300, 300), normal(90_000)
-        threading.Timer(0.1, press).start()
-        try:
-            solve(A, b, method="sd", preconditioner=None, threads=2)
-        except KeyboardInterrupt:
-            print(time.perf_counter() - pressed < 0.2)
+        print(ctrl_c_delay(lambda: solve(A, b, method="sd", preconditioner=None, threads=2)) < 0.2)
         before = solve(A, b, threads=2)
         if (child := os.fork()) == 0:
             signal.alarm(60)

@@ -83,6 +83,7 @@ class Solver {
     if (py::isinstance<Matrix>(A)) {
       StoredMatrix& matrix = A.cast<Matrix&>().ready_for(b, threads);
       matrix.wanted = PreconditionerKind{built_in ? preconditioner.cast<int>() : 0};
+      matrix.interrupt = check_signals;
       system = &matrix;
     } else {
       system = &operator_.emplace(space, exchange_.wrap(A, "A's result"));

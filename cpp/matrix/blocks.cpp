@@ -105,8 +105,9 @@ class Blocks final : public Layout<T> {
         diagonal_[node] = {};
         for_blocks<Side>(matrix, node, [&](Index other, const Block& block) {
           if (other == node) diagonal_[node] = block;
-          if (other < node || other >= end)
+          if (other < node || other >= end) {
             take(2 * node + (other < begin || other >= end), other, block);
+          }
         });
       }
     });

@@ -8,10 +8,14 @@
 namespace conjgrad {
 namespace {
 
-constexpr double kThreshold =
-    0.015;                      // entries below this, relative to their diagonals, are dropped
-constexpr double kFill = 1.25;  // the most entries of L for each of A
-constexpr Index kLongestColumn = 256;  // bounds the work that a dense row or column can cause
+// Entries below this, relative to their diagonals, are dropped.
+constexpr double kThreshold = 0.015;
+// The most entries of L for each of A.
+constexpr double kFill = 1.25;
+// Bounds the work that a dense row or column can cause.
+constexpr Index kLongestColumn = 256;
+// Columns formed between two chances to interrupt.
+constexpr Index kStretch = 16384;
 constexpr int kSeparator = 2;
 
 template <class S>
@@ -19,8 +23,16 @@ using Front = typename IncompleteCholesky<S>::Front;
 
 struct Settings {
   double unit;
-  double modification;  // the share of dropped entries that goes onto the diagonal
-  double shift = 0;     // the diagonal is multiplied by 1 + shift
+  double modification;        // the share of dropped entries that goes onto the diagonal
+  double shift = 0;           // the diagonal is multiplied by 1 + shift
+  bool same_pattern = false;  // keep exactly the matrix's own entries, whatever their size
+
+  // What to try after a pivot has failed. A shift spoils the smallest eigenvalues, so first comes
+  // the matrix's own pattern, which on stiff elements often holds where the largest entries do not.
+  void retreat() {
+    same_pattern = shift == 0 && !same_pattern;
+    if (!same_pattern) shift = std::max(4 * shift, 0.004);
+  }
 };
 
 template <class S>
@@ -61,15 +73,16 @@ template <class S>
 void order_rows(const Csr<S>& matrix, Index middle, std::array<Front<S>, 3>& fronts) {
   fronts[0].rows.resize(middle);
   std::iota(fronts[0].rows.begin(), fronts[0].rows.end(), 0);
-  for (Index row = middle; row < matrix.size; ++row)
+  for (Index row = middle; row < matrix.size; ++row) {
     fronts[reaches_above(matrix, row, middle) ? kSeparator : 1].rows.push_back(row);
+  }
   std::ranges::reverse(fronts[1].rows);
 }
 
 // Forms one front's columns from left to right. Each earlier column waits in the list of the next
 // row that it has an entry in (Jones and Plassmann, ACM TOMS 21, 1995).
 template <class S>
-class Elimination {
+class alignas(64) Elimination {
  public:
   // `ranks` gives each row's place in the whole order. This front's begin at `first`, and `beyond`
   // separator rows follow.
@@ -94,22 +107,31 @@ class Elimination {
     front.work[span_] = 0;
   }
 
-  // Returns false if a pivot fails, here or elsewhere. The separator is given the other two.
-  bool run(const Settings& settings, std::atomic<bool>& failed,
-           std::span<Elimination> earlier = {}) {
+  // Goes back to the first column. The separator is given the two finished halves.
+  void begin(const Settings& settings, std::span<Elimination> earlier = {}) {
     settings_ = settings;
-    reset(earlier);
-    double allowance = kLongestColumn;
-    for (Index j = 0; j < front_.size() && !failed.load(std::memory_order_relaxed); ++j) {
+    earlier_ = earlier;
+    next_column_ = 0;
+    allowance_ = kLongestColumn;
+    reset_rows();
+  }
+
+  bool done() const { return next_column_ == front_.size(); }
+
+  // Forms a stretch of columns, unless a pivot fails here or in the other half.
+  void proceed(std::atomic<bool>& failed) {
+    const Index end = std::min(next_column_ + kStretch, front_.size());
+    for (Index& j = next_column_; j < end && !failed.load(std::memory_order_relaxed); ++j) {
       count_ = 0;
-      allowance += kFill * gather_from_matrix(j);
-      for (Elimination& other : earlier)
+      allowance_ += kFill * gather_from_matrix(j);
+      given_ = count_;
+      for (Elimination& other : earlier_) {
         other.subtract_columns(other.front_.size() + j, *this, other.front_.size());
+      }
       subtract_columns(j, *this, 0);
-      if (!store_column(j, std::min<Index>(allowance, kLongestColumn))) failed = true;
-      allowance -= front_.starts[j + 1] - front_.starts[j];
+      if (!store_column(j, std::min<Index>(allowance_, kLongestColumn))) failed = true;
+      allowance_ -= front_.starts[j + 1] - front_.starts[j];
     }
-    return !failed;
   }
 
  private:
@@ -124,15 +146,16 @@ class Elimination {
     Column used;  // how many of its entries lie above the row that it waits for
   };
 
-  void reset(std::span<Elimination> earlier) {
+  void reset_rows() {
     for (Index i = 0; i < span_; ++i) {
       const bool own = i < front_.size();
       const double diagonal =
           settings_.unit * diagonal_[own ? front_.rows[i] : beyond_[i - front_.size()]];
       const double usable = diagonal > 0 ? diagonal : 1;
       rows_[i] = {own ? (1 + settings_.shift) * usable : 0, 1 / usable, -1, false};
-      for (const Elimination& other : earlier)
+      for (const Elimination& other : earlier_) {
         rows_[i].pivot += other.rows_[other.front_.size() + i].pivot;
+      }
       front_.work[i] = 0;
     }
     front_.starts[0] = 0;
@@ -172,8 +195,9 @@ class Elimination {
 
   void enlist(Column k) {
     const Index next = front_.starts[k] + waiting_[k].used;
-    if (next < front_.starts[k + 1])
+    if (next < front_.starts[k + 1]) {
       waiting_[k].next = std::exchange(rows_[front_.entries[next].row].head, k);
+    }
   }
 
   bool store_column(Index j, Index most) {
@@ -183,7 +207,7 @@ class Elimination {
     Column* const begin = touched_.data();
     Column* kept = begin;
     for (Column* i = begin; i < begin + count_; ++i) {
-      const bool keep = size(*i) > least;
+      const bool keep = settings_.same_pattern ? i < begin + given_ : size(*i) > least;
       std::swap(*kept, *i);
       kept += keep;
     }
@@ -227,10 +251,14 @@ class Elimination {
   const std::vector<Column>& beyond_;
   Index span_;
   Settings settings_{};
+  std::span<Elimination> earlier_;
+  Index next_column_ = 0;
+  double allowance_ = 0;  // the entries that L may yet take
   Buffer<Row> rows_;
   Buffer<Waiting> waiting_;
   Buffer<Column> touched_;  // the rows of the column being formed, whose values are in front.work
   Index count_ = 0;
+  Index given_ = 0;  // how many of them, the first, the matrix itself has
 };
 
 }  // namespace
@@ -242,7 +270,8 @@ CholeskyPlan plan_cholesky(const Csr<S>& matrix, const double* diagonal, int thr
 
 template <class S>
 IncompleteCholesky<S>::IncompleteCholesky(const Csr<S>& matrix, const CholeskyPlan& plan,
-                                          const double* diagonal, double unit, int threads) {
+                                          const double* diagonal, double unit, int threads,
+                                          const std::function<void()>& interrupt) {
   order_rows(matrix, plan.middle, fronts_);
   const Buffer<Column> ranks(matrix.size);
   Column rank = 0;
@@ -260,10 +289,15 @@ IncompleteCholesky<S>::IncompleteCholesky(const Csr<S>& matrix, const CholeskyPl
   std::array halves{elimination(0, 0, separator), elimination(1, fronts_[0].size(), separator)};
   auto middle = elimination(kSeparator, matrix.size - std::ssize(separator), none);
   // A large enough shift makes the matrix diagonally dominant, and then no pivot can fail.
-  for (;; settings.shift = std::max(4 * settings.shift, 0.004)) {
+  for (;; settings.retreat()) {
     std::atomic<bool> failed = false;
-    pool::for_blocks(2, threads, [&](Index half) { halves[half].run(settings, failed); });
-    if (!failed && middle.run(settings, failed, halves)) break;
+    pool::for_blocks(2, threads, [&](Index half) { halves[half].begin(settings); });
+    for (; !failed && !(halves[0].done() && halves[1].done()); interrupt()) {
+      pool::for_blocks(2, threads, [&](Index half) { halves[half].proceed(failed); });
+    }
+    for (middle.begin(settings, halves); !failed && !middle.done(); interrupt())
+      middle.proceed(failed);
+    if (!failed) break;
   }
 }
 
@@ -326,8 +360,9 @@ double IncompleteCholesky<S>::solve(S* z, const S* r, int threads) {
     dots[half] = front.forward();
   });
   const auto beyond = [&](int half) { return &fronts_[half].work[fronts_[half].size()]; };
-  for (Index j = 0; j < middle.size(); ++j)
+  for (Index j = 0; j < middle.size(); ++j) {
     middle.work[j] = Wide<S>(r[middle.rows[j]]) + beyond(0)[j] + beyond(1)[j];
+  }
   const double dot = dots[0] + dots[1] + middle.forward();
   middle.backward(z);
   pool::for_blocks(2, threads, [&](Index half) {

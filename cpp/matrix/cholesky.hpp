@@ -10,6 +10,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 
 #include "matrix/csr.hpp"
 
@@ -27,9 +28,10 @@ CholeskyPlan plan_cholesky(const Csr<S>& matrix, const double* diagonal, int thr
 template <class S>
 class IncompleteCholesky {
  public:
-  // The diagonal must not be negative. The factor is that of unit * A.
+  // The diagonal must not be negative. The factor is that of unit * A. `interrupt` is called
+  // now and then, and may throw.
   IncompleteCholesky(const Csr<S>& matrix, const CholeskyPlan& plan, const double* diagonal,
-                     double unit, int threads);
+                     double unit, int threads, const std::function<void()>& interrupt);
 
   // z = (LDLᴴ)⁻¹ r. Returns r·z.
   double solve(S* z, const S* r, int threads);

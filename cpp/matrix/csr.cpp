@@ -14,44 +14,50 @@ std::uint64_t mix(std::uint64_t a, std::uint64_t b) {
   return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64);
 }
 
-// The fingerprints of an entry and of its exact mirror image cancel.
+// Of an entry above the diagonal. A stored zero is no entry.
 template <class Number>
 std::uint64_t fingerprint(Index i, Index j, Number entry) {
-  const auto place = static_cast<std::uint64_t>(std::min(i, j) << 32 | std::max(i, j));
-  std::uint64_t print = mix(place, std::bit_cast<std::uint64_t>(std::real(entry) + 0.0));
-  if constexpr (kComplex<Number>) {
-    const double imaginary = (j > i ? entry.imag() : -entry.imag()) + 0.0;
-    print = mix(print, std::bit_cast<std::uint64_t>(imaginary));
-    if (i == j && imaginary != 0) return print;
-  }
-  return entry == 0.0 ? 0 : print * ((j > i) - (j < i));
+  const auto bits = [](double part) {
+    return std::bit_cast<std::uint64_t>(part + 0.0);
+  };  // -0 is 0
+  std::uint64_t print = mix(i << 32 | j, bits(std::real(entry)));
+  if constexpr (kComplex<Number>) print = mix(print, bits(entry.imag()));
+  return entry == 0.0 ? 0 : print;
 }
 
 struct Findings {
   bool in_range = true;
   bool finite = true;
   bool sorted = true;
-  std::uint64_t fingerprint = 0;
+  std::uint64_t fingerprint = 0;  // those of the upper entries, less those of their mirror images
 };
 
 template <class S>
-Findings survey_rows(const Csr<S>& matrix, Index begin, Index end, double* diagonal) {
-  Findings found;
-  for (Index i = begin; i < end; ++i) {
-    Index previous = -1, on_diagonal = -1;
-    for (Index k = matrix.starts[i]; k < matrix.starts[i + 1]; ++k) {
-      const Index j = matrix.columns[k];
-      const Wide<S> entry = matrix.values[k];
-      found.in_range &= static_cast<std::uint64_t>(j) < static_cast<std::uint64_t>(matrix.size);
-      found.finite &= entry - entry == 0.0;
-      found.sorted &= j > previous;
-      found.fingerprint += fingerprint(i, j, entry);
-      on_diagonal = j == i ? k : on_diagonal;
-      previous = j;
-    }
-    diagonal[i] = on_diagonal < 0 ? 0 : std::real(matrix.values[on_diagonal]);
+Findings survey_rows(const Csr<S> matrix, Index begin, Index end, double* diagonal) {
+  // What needs no rows goes in flat loops, which vectorise.
+  const Index first = matrix.starts[begin], last = matrix.starts[end];
+  std::uint32_t largest = 0;
+  Index not_finite = 0, descents = 0;
+  for (Index k = first; k < last; ++k) {
+    largest = std::max(largest, static_cast<std::uint32_t>(matrix.columns[k]));
+    not_finite += matrix.values[k] - matrix.values[k] != S{};
   }
-  return found;
+  for (Index k = first + 1; k < last; ++k) descents += matrix.columns[k] <= matrix.columns[k - 1];
+
+  std::uint64_t prints = 0;
+  for (Index i = begin; i < end; ++i) {
+    Index k = matrix.starts[i];
+    const Index row_end = matrix.starts[i + 1];
+    if (k > first && k < row_end) descents -= matrix.columns[k] <= matrix.columns[k - 1];
+    for (; k < row_end && matrix.columns[k] < i; ++k) {
+      prints -= fingerprint(matrix.columns[k], i, conjugate(Wide<S>(matrix.values[k])));
+    }
+    const S own = k < row_end && matrix.columns[k] == i ? matrix.values[k++] : S{};
+    diagonal[i] = std::real(own);
+    prints += std::imag(own) != 0;
+    for (; k < row_end; ++k) prints += fingerprint(i, matrix.columns[k], Wide<S>(matrix.values[k]));
+  }
+  return {largest < matrix.size, not_finite == 0, descents == 0, prints};
 }
 
 // u·Av - v·Au for random u and v, scaled as the diagonal is, has about the size of all the
@@ -97,8 +103,9 @@ Asymmetry measure_asymmetry(const Csr<S>& matrix, const Buffer<double>& diagonal
   const auto take = [&](Index row, Index column) -> S {
     Index& k = unmatched[row];
     const Index end = matrix.starts[row + 1];
-    for (; k < end && matrix.columns[k] < column; ++k)
+    for (; k < end && matrix.columns[k] < column; ++k) {
       note(row, matrix.columns[k], matrix.values[k], 0);
+    }
     return k < end && matrix.columns[k] == column ? matrix.values[k++] : S{};
   };
   for (Index i = 0; i < matrix.size; ++i) {

@@ -163,8 +163,9 @@ double Dense<S>::multiply(S* y, const S* x, int threads) {
       add_rows<rows, true>(first, first, &own_[first], mirrored);
       // The group's own square on the diagonal is read whole.
       for (Index i = first; i < first + rows; ++i) {
-        for (Index j = first; j < first + rows; ++j)
+        for (Index j = first; j < first + rows; ++j) {
           own_[i] += times(Wide<S>(values_[i * size_ + j]), Wide<S>(x[j]));
+        }
       }
     });
   });

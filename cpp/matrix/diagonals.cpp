@@ -78,8 +78,9 @@ class Diagonals final : public Layout<T> {
       if (offset > 0) bands_.push_back({&values_[j * stride()], -offset, -offset});
     }
     parts_.each(threads, [&](Index, Index begin, Index end) {
-      for (int j = 0; j < count_; ++j)
+      for (int j = 0; j < count_; ++j) {
         std::fill(&values_[j * stride() + begin], &values_[j * stride() + end], 0);
+      }
       for (Index i = begin; i < end; ++i) {
         int j = count_ - 1;
         for (Index k = matrix.starts[i + 1]; k-- > matrix.starts[i] && matrix.columns[k] >= i;) {
@@ -93,8 +94,9 @@ class Diagonals final : public Layout<T> {
   double multiply(T* y, const T* x, int threads) override {
     return parts_.sum(threads, [&](Index begin, Index end) {
       double dot = 0;
-      for (Index row = begin; row < end; row += kStrip)
+      for (Index row = begin; row < end; row += kStrip) {
         dot += multiply_strip(y, x, row, std::min(end, row + kStrip));
+      }
       return dot;
     });
   }

@@ -1,6 +1,5 @@
 #include "solvers/linear_descent.hpp"
 
-#include <stdexcept>
 #include <utility>
 
 namespace conjgrad {
@@ -18,8 +17,9 @@ LinearDescent::LinearDescent(Space& space, LinearSystem& system, Vector b, const
       magnitude_(system.magnitude()) {
   b_norm_ = confirmed_norm_ = measure(nullptr);
   // rtol may be infinite, and the norm of b may overflow where the tolerance does not.
-  if (b_norm_ != 0)
+  if (b_norm_ != 0) {
     tolerance_ = std::max(options.rtol * std::sqrt(squares_.plain) / scale_, options.atol);
+  }
   if (x0 && b_norm_ != 0) {
     confirmed_ = space.allocate();
     space.copy(confirmed_, x0);
@@ -37,9 +37,11 @@ LinearDescent::LinearDescent(Space& space, LinearSystem& system, Vector b, const
 double LinearDescent::measure(const Vector& x) {
   // A first scaling, lest a small residual underflow before it is measured.
   scale_ = unit_for(space_.max_norm(b_));
-  const Term given{scale_, &b_};
-  x ? system_.residual(residual_, b_, x, scale_) : void(space_.combine(residual_, {&given, 1}, b_));
-  if (x) {
+  if (!x) {
+    const Term term{scale_, &b_};
+    space_.combine(residual_, {&term, 1}, b_);
+  } else {
+    system_.residual(residual_, b_, x, scale_);
     const double unit =
         std::min(unit_for(space_.max_norm(residual_)), 0x1p1023 / std::max(scale_, 1.0));
     const Term term{unit, &residual_};
@@ -166,8 +168,9 @@ void LinearDescent::record(double alpha, double ratio) {
 
 std::optional<Status> LinearDescent::check() {
   const std::optional<Status> trouble = std::exchange(trouble_, std::nullopt);
-  if (cycle_steps_ == 0 && confirmed_norm_ <= tolerance_ && std::isfinite(confirmed_norm_))
+  if (cycle_steps_ == 0 && confirmed_norm_ <= tolerance_ && std::isfinite(confirmed_norm_)) {
     return Status::converged;
+  }
   if (trouble && trouble != Status::inconsistent) return trouble;
   if (cycle_steps_ == 0) return trouble;
 

@@ -88,8 +88,9 @@ bool Stopping::promising() const {
   if (gtol) return here_.gradient_norm <= *gtol;
   if (here_.gradient_norm == 0) return true;
   // The gradient may have been evaluated for real since the last step was recorded.
-  if (here_.gradient_norm >= deferred_until_ || remaining() > tolerance(false).absolute)
+  if (here_.gradient_norm >= deferred_until_ || remaining() > tolerance(false).absolute) {
     return false;
+  }
   // Steps on nothing but rounding could wander far along a valley of minima.
   return confirmed() || (conjugate_ && passes_ > 0 && at_rounding());
 }

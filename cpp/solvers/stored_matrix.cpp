@@ -132,8 +132,9 @@ class StoredSparse final : public Stored<S, CsrLayout<S>> {
     // Earlier solves are the best guess at those to come.
     const double expected = left + steps_;
     if (!considered_layouts_ && expected > kStepsToConvert) convert({});
-    if (this->wanted != PreconditionerKind::automatic || factor_ || !cholesky_pays(expected))
+    if (this->wanted != PreconditionerKind::automatic || factor_ || !cholesky_pays(expected)) {
       return false;
+    }
     factorise();
     return true;
   }
@@ -172,15 +173,15 @@ class StoredSparse final : public Stored<S, CsrLayout<S>> {
     const double rows = matrix_.size, entries = matrix_.entries();
     const double vectors = 11 * sizeof(S) * rows, product = this->active().cost();
     const bool cached = vectors + product < 3e7;
-    const double jacobi_step = product / 100 + vectors / (cached ? 250 : 100);
-    const double solve = 0.36 * entries + 3 * rows, making = 14 * entries + 50 * rows;
+    const double jacobi_step = 1000 + product / 100 + vectors / (cached ? 250 : 100);
+    const double solve = 0.36 * entries + 3 * rows, making = 11 * entries + 50 * rows;
     if (steps * jacobi_step < making) return false;
     // By now trying costs little, and some factors, such as a band matrix's, are all but exact.
-    if (steps * jacobi_step > 15 * making) return true;
+    if (steps * jacobi_step > 20 * making) return true;
 
     const double serial = plan().middle == matrix_.size && matrix_.parts().count() > 1 ? 2 : 1;
-    // The modified factor needs about the square root of Jacobi's steps; the plain one a tenth.
-    const double fewer = plan().diffusion ? 1.5 * std::sqrt(steps) : steps / 10;
+    // The modified factor needs about the square root of Jacobi's steps; the plain one a twelfth.
+    const double fewer = plan().diffusion ? 1.5 * std::sqrt(steps) : steps / 12;
     return serial * making + fewer * (jacobi_step + serial * solve) < steps * jacobi_step;
   }
 
@@ -192,7 +193,7 @@ class StoredSparse final : public Stored<S, CsrLayout<S>> {
   void factorise() {
     if (factor_) return;
     factor_.emplace(matrix_, plan(), this->survey_.diagonal.data(), unit_for(this->magnitude_),
-                    this->threads);
+                    this->threads, this->interrupt);
   }
 
   Csr<S> matrix_;

@@ -35,6 +35,7 @@ class StoredMatrix : public LinearSystem {
   virtual bool convert(std::string_view /*name*/ = {}) { return false; }
 
   int threads = 1;
+  std::function<void()> interrupt = [] {};  // called during long set-up; may throw
   PreconditionerKind wanted = PreconditionerKind::none;
   // What `wanted` comes to at present.
   virtual PreconditionerKind preconditioner() const = 0;

@@ -160,7 +160,9 @@ class LinearSystem:
             # User code could change the caller's indices while the kernels follow them.
             exposed = callback is not None or callable(self._preconditioner)
             private = exposed and is_sparse(self._matrix)
-            system: Any = self._operator or self._check(rhs.dtype, threads, private=private).core
+            system: Any = self._operator
+            if system is None:
+                system = self._check(rhs.dtype, threads, private=private).core
             if not several:
                 return solve_column(rhs, start, 0)
             return _solve_columns(solve_column, rhs, start)
