@@ -1,7 +1,7 @@
 // An incomplete LDLᴴ factorisation that keeps the largest entries, and does not break down.
 //
 // Entries are compared with the diagonals of their row and column, so the scaling of the unknowns
-// does not matter. If a pivot fails, the diagonal is raised and the factorisation begins again.
+// does not matter. If a pivot fails, the factorisation begins again with safer settings.
 // For diffusion-like matrices, what is dropped goes onto the diagonal (Gustafsson's modification),
 // which keeps the factor right on smooth vectors.
 //

@@ -192,8 +192,8 @@ SecantDirection::Conjugacy SecantDirection::judge(const Heading& heading,
   if (!scaling_ || here_.space.size() <= 10 * memory_ || taken_ < 3) return Conjugacy::unknown;
   const double slope_left = std::abs(moved.dg / heading.slope);
   const double overlap = gradient_overlap(moved.gg, moved.gy);
-  // A restart needs a few steps to pay for itself.
-  if (slope_left < 0.1 && overlap > kLostConjugacy && taken_ >= 4) return Conjugacy::lost;
+  // Restarts in quick succession cost more than they mend.
+  if (slope_left < 0.1 && overlap > kLostConjugacy && taken_ >= 12) return Conjugacy::lost;
   const bool holds = slope_left < 0.003 && overlap < 0.003 && !scaling_->in_use();
   return holds ? Conjugacy::holds : Conjugacy::unknown;
 }
