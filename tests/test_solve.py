@@ -257,7 +257,7 @@ def test_observers_see_distinct_iterates_and_change_nothing(capsys):
 
 
 def test_a_result_prints_and_pickles():
-    result = solve(gram(50), normal(50), history=True)
+    result = solve(gram(50), normal(50), preconditioner="jacobi", history=True)
     assert "preconditioner: jacobi" in repr(result)
     stored = pickle.dumps(result)
     assert b"conjgrad._" not in stored
