@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(conjgrad LANGUAGES CXX)
 
 option(CONJGRAD_BENCH "Build the unit benchmarks instead of the Python extension" OFF)
-option(CONJGRAD_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+set(CONJGRAD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -11,49 +11,79 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
+# Two kernels that form the same point must round alike, so the compiler may not fuse at will.
+add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno -fopenmp-simd)
+include_directories(cpp)
 if(CONJGRAD_SANITIZE)
-  add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
-  add_link_options(-fsanitize=address,undefined)
+  add_compile_options(-O1 -fsanitize=${CONJGRAD_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${CONJGRAD_SANITIZE})
 endif()
 
 find_package(Threads REQUIRED)
-if(CONJGRAD_BENCH)
-  find_package(benchmark REQUIRED)
-else()
-  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
-  find_package(pybind11 CONFIG REQUIRED)
-endif()
+link_libraries(Threads::Threads)
 
-file(GLOB core_sources CONFIGURE_DEPENDS
-     cpp/vector/*.cpp cpp/matrix/*.cpp cpp/linesearch/*.cpp cpp/solvers/*.cpp)
+file(GLOB logic_sources CONFIGURE_DEPENDS cpp/linesearch/*.cpp cpp/solvers/*.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS cpp/vector/*.cpp cpp/matrix/*.cpp)
+file(GLOB squares_sources CONFIGURE_DEPENDS cpp/squares/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 file(GLOB bench_sources CONFIGURE_DEPENDS cpp/bench/*.cpp)
+list(FILTER binding_sources EXCLUDE REGEX "module.cpp$")
 
 # These never have to round as another kernel does, so they may use fused multiply-adds.
 set_source_files_properties(
   cpp/matrix/blocks.cpp cpp/matrix/cholesky.cpp cpp/matrix/dense.cpp cpp/matrix/diagonals.cpp
-  cpp/matrix/slices.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+  cpp/matrix/slices.cpp cpp/network/network.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
-# Everything is built once for each instruction set; the arguments after its name are its flags.
-function(add_instruction_set isa)
-  add_library(core_${isa} STATIC ${core_sources})
-  target_include_directories(core_${isa} PUBLIC cpp)
-  target_link_libraries(core_${isa} PUBLIC Threads::Threads)
-  # Two kernels that form the same point must round alike, so the compiler may not fuse at will.
-  target_compile_options(core_${isa} PUBLIC -Wall -Wextra -ffp-contract=off -fno-math-errno ${ARGN})
+set(flags_baseline "")
+set(flags_avx2 -mavx2 -mfma)
+set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl)
+set(kernel_sets baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND kernel_sets avx2)
+endif()
 
-  if(CONJGRAD_BENCH)
+# Logic and bindings are built once; whatever loops over entries, for each instruction set.
+add_library(logic OBJECT ${logic_sources})
+foreach(isa ${kernel_sets})
+  add_library(kernels_${isa} OBJECT ${kernel_sources})
+  target_compile_options(kernels_${isa} PRIVATE ${flags_${isa}})
+endforeach()
+
+if(CONJGRAD_BENCH)
+  find_package(benchmark REQUIRED)
+  foreach(isa ${kernel_sets})
     add_executable(bench_${isa} ${bench_sources})
-    target_link_libraries(bench_${isa} PRIVATE core_${isa} benchmark::benchmark_main)
-  else()
-    pybind11_add_module(_core_${isa} NO_EXTRAS ${binding_sources})
-    target_compile_definitions(_core_${isa} PRIVATE CONJGRAD_MODULE=_core_${isa})
-    target_link_libraries(_core_${isa} PRIVATE core_${isa} Python::NumPy)
-    install(TARGETS _core_${isa} DESTINATION conjgrad)
-  endif()
+    target_compile_options(bench_${isa} PRIVATE ${flags_${isa}})
+    target_link_libraries(bench_${isa} PRIVATE logic kernels_${isa} benchmark::benchmark_main)
+  endforeach()
+  return()
+endif()
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(pybind11 CONFIG REQUIRED)
+# The build requirement cmeel-eigen unpacks to a folder on Python's path.
+find_package(Eigen3 CONFIG REQUIRED PATH_SUFFIXES cmeel.prefix/share/eigen3/cmake)
+
+add_library(bindings OBJECT ${binding_sources})
+target_link_libraries(bindings PUBLIC pybind11::module Python::NumPy)
+foreach(isa ${kernel_sets})
+  add_library(squares_${isa} OBJECT ${squares_sources})
+  target_compile_options(squares_${isa} PRIVATE ${flags_${isa}})
+  target_link_libraries(squares_${isa} PRIVATE Eigen3::Eigen)
+endforeach()
+
+function(add_extension isa kernels)
+  pybind11_add_module(_core_${isa} NO_EXTRAS cpp/bindings/module.cpp)
+  add_library(network_${isa} OBJECT cpp/network/network.cpp)
+  target_compile_options(network_${isa} PRIVATE ${flags_${isa}})
+  target_compile_definitions(_core_${isa} PRIVATE CONJGRAD_MODULE=_core_${isa})
+  target_link_libraries(_core_${isa} PRIVATE bindings logic kernels_${kernels} squares_${kernels}
+                                             network_${isa})
+  install(TARGETS _core_${isa} DESTINATION conjgrad)
 endfunction()
 
-add_instruction_set(baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_instruction_set(avx2 -mavx2 -mfma)
+add_extension(baseline baseline)
+if(avx2 IN_LIST kernel_sets)
+  add_extension(avx2 avx2)
+  add_extension(avx512 avx2) # only networks are bound by arithmetic, and gain from it
 endif()

@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find cpp python -type f -not -name '*.pyc')
 CPP := $(filter %pp,$(SOURCES)) $(wildcard benchmarks/*.cpp)
-ISA = $(shell $(BIN)/python -c 'from conjgrad._isa import ISA; print(ISA)')
+ISA = $(subst avx512,avx2,$(shell $(BIN)/python -c 'from conjgrad._isa import ISA; print(ISA)'))
 
 .PHONY: demo test sanitize lint format bench microbench microbench-build clean
 
@@ -16,7 +16,7 @@ test: $(VENV)/built $(VENV)/group-test
 # The kernels and the malformed matrices again, under AddressSanitizer and UBSan. Needs GCC.
 sanitize: $(VENV)/built $(VENV)/group-test
 	$(BIN)/pip install --quiet --no-deps --upgrade --target build/sanitized \
-		-C cmake.define.CONJGRAD_SANITIZE=ON .
+		-C cmake.define.CONJGRAD_SANITIZE=address,undefined .
 	PYTHONPATH=build/sanitized ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 		$(BIN)/python -m pytest -s tests/test_kernels.py tests/test_layouts.py \

@@ -1,7 +1,5 @@
 """Dense, operator and small systems against SciPy, with default settings and the same rtol."""
 
-import time
-import timeit
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,6 +11,7 @@ import conjgrad
 import conjgrad.scipy
 from matrices import diffusion
 from tables import print_header, print_row
+from timing import best_seconds
 
 
 def kernel_matrix(size: int, ridge: float, dtype: Any = float) -> np.ndarray:
@@ -34,12 +33,6 @@ CASES: dict[str, Callable[[], Any]] = {
     "operator, 10,000 rows": lambda: aslinearoperator(diffusion(100, 2, 0.0)),
     "operator, 512,000 rows": lambda: aslinearoperator(diffusion(80, 3, 0.0)),
 }
-
-
-def best_seconds(call: Callable[[], object]) -> float:
-    time.sleep(0.2)  # for the BLAS threads of the last peer to stop spinning
-    once = timeit.timeit(call, number=1)
-    return min(timeit.repeat(call, number=1, repeat=int(np.clip(0.3 / once, 3, 200))))
 
 
 def main() -> None:

@@ -3,7 +3,18 @@
 import argparse
 from importlib import import_module
 
-SUITES = ("small", "large", "memory", "cutest", "linear_steps", "linear_solves", "linear_calls")
+SUITES = (
+    "small",
+    "large",
+    "memory",
+    "cutest",
+    "linear_steps",
+    "linear_solves",
+    "linear_calls",
+    "fits",
+    "networks",
+    "estimators",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -162,6 +162,17 @@ def test_coordinate_steps(bench):
     assert largest == np.abs(newton.clip(-2, 2) / d0)[moved0 != g0].max(initial=0)
 
 
+def test_normalize(bench):
+    (update, mean, g), magnitude = bench.vectors(3), bench.scaling()
+    m = 0.75 * mean.astype(float) + 0.25 * g.astype(float)
+    root = np.sqrt(0.5 * magnitude.astype(float) ** 2 + 0.5 * g.astype(float) ** 2)
+    d = -0.1 * m / (root + 0.01)
+    heading = bench.kernels.normalize(update, mean, magnitude, g, 0.75, 0.5, 0.1, 0.01)
+    for stored, expected in ((update, d), (mean, m), (magnitude, root)):
+        bench.check_stored(stored, expected)
+    bench.check_sums(heading, (d @ g, d @ d, np.abs(d).max()))
+
+
 @pytest.mark.parametrize("isa", SUPPORTED)
 def test_float32_sums_are_kept_in_double(isa):
     huge = np.full(1_000_003, 1e30, np.float32)

@@ -48,7 +48,8 @@ def test_the_default_thread_count(monkeypatch):
 
 
 def steps_from(state, steps, fun, jac, x0, method):
-    minimizer = core.Minimizer(x0, fun, jac, (), steps, UNLIMITED, math.inf, 1)
+    source = core.Callbacks(fun, jac, core.Arguments((), None))
+    minimizer = core.Minimizer(x0, source, None, core.Limits(steps, UNLIMITED, math.inf), 1)
     minimizer.configure(None, math.inf, None)
     as_method(method)._apply(minimizer, x0.size)
     minimizer.start() if state is None else minimizer.import_state(state)
@@ -56,7 +57,9 @@ def steps_from(state, steps, fun, jac, x0, method):
     return minimizer
 
 
-@pytest.mark.parametrize("method", [*FAST, *SLOW, GradientDescent(1e-3, 0.9, decay=0.1)], ids=str)
+@pytest.mark.parametrize(
+    "method", [*FAST, *SLOW, GradientDescent(1e-3, 0.9, decay=0.1), "adam"], ids=str
+)
 @pytest.mark.parametrize(
     ("fun", "jac", "x0"),
     [

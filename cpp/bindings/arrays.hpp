@@ -14,6 +14,18 @@ namespace conjgrad {
 
 namespace py = pybind11;
 
+template <class T>
+using Indices = py::array_t<T, py::array::c_style>;
+
+inline void require(bool condition, const char* message) {
+  if (!condition) throw py::value_error(message);
+}
+
+// The base for an array over this storage, which keeps it alive.
+inline py::capsule keeper(const Vector& vector) {
+  return py::capsule(new Vector(vector), [](void* held) { delete static_cast<Vector*>(held); });
+}
+
 // Calls visit with a value of the dtype's C++ type.
 template <class Visit>
 auto visit_dtype(const py::dtype& dtype, const Visit& visit) {
@@ -59,9 +71,7 @@ class ArraySpace {
 
   // A writable array that shares the vector's storage and keeps it alive.
   py::array view(const Vector& vector) const {
-    const py::capsule owner(new Vector(vector),
-                            [](void* held) { delete static_cast<Vector*>(held); });
-    return py::array(dtype_, shape_, vector.get(), owner);
+    return py::array(dtype_, shape_, vector.get(), keeper(vector));
   }
 
   py::array copy(const Vector& vector) const {

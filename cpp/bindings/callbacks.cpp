@@ -3,17 +3,28 @@
 namespace conjgrad {
 namespace {
 
-// Whatever is not already in the kernels' form goes to Python, to be converted or refused.
-py::object converter(const char* name) {
-  return py::module_::import("conjgrad._returns").attr(name);
-}
-
 double as_value(const py::object& returned) {
   if (PyFloat_Check(returned.ptr())) return PyFloat_AS_DOUBLE(returned.ptr());
   return converter("as_value")(returned).cast<double>();
 }
 
 }  // namespace
+
+py::object converter(const char* name) {
+  return py::module_::import("conjgrad._returns").attr(name);
+}
+
+py::object call_with(const py::object& function, const py::object& x, const py::tuple& args) {
+  pool::park();
+  std::vector<PyObject*> arguments;
+  arguments.reserve(1 + args.size());
+  arguments.push_back(x.ptr());
+  for (const py::handle argument : args) arguments.push_back(argument.ptr());
+  PyObject* result =
+      PyObject_Vectorcall(function.ptr(), arguments.data(), arguments.size(), nullptr);
+  if (!result) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(result);
+}
 
 void check_signals() {
   const py::gil_scoped_acquire gil;
@@ -31,15 +42,7 @@ py::object Exchange::call(const py::object& function, const Point& point, const 
   lent_ = {};
   if (scratch_.use_count() != 1) scratch_ = arrays_.space().allocate();  // the user kept the last
   point.write(arrays_.space(), scratch_);
-  pool::park();
-
-  const py::array x = arrays_.view(scratch_);
-  arguments_.assign(1, x.ptr());
-  for (const py::handle argument : args) arguments_.push_back(argument.ptr());
-  PyObject* result =
-      PyObject_Vectorcall(function.ptr(), arguments_.data(), arguments_.size(), nullptr);
-  if (!result) throw py::error_already_set();
-  return py::reinterpret_steal<py::object>(result);
+  return call_with(function, arrays_.view(scratch_), args);
 }
 
 Vector Exchange::lend(py::object returned, const char* what) {
@@ -62,11 +65,11 @@ Evaluation PythonObjective::evaluate(const Point& point, const Vector& spare) {
     const double at_point = value(point, spare);
     if (!std::isfinite(at_point)) return {at_point, nullptr};
     ++budget_.gradients;
-    return {at_point, exchange_.lend(exchange_.call(jac_, point, args_), "the gradient")};
+    return {at_point, exchange_.lend(exchange_.call(jac_, point, args_.present()), "the gradient")};
   }
   ++budget_.values;
   ++budget_.gradients;
-  py::object returned = exchange_.call(fun_, point, args_);
+  py::object returned = exchange_.call(fun_, point, args_.present());
   if (!PyTuple_Check(returned.ptr()) || PyTuple_GET_SIZE(returned.ptr()) != 2) {
     returned = converter("as_pair")(returned);
   }
@@ -78,7 +81,7 @@ Evaluation PythonObjective::evaluate(const Point& point, const Vector& spare) {
 double PythonObjective::value(const Point& point, const Vector& spare) {
   if (joint()) return evaluate(point, spare).value;
   ++budget_.values;
-  return as_value(exchange_.call(fun_, point, args_));
+  return as_value(exchange_.call(fun_, point, args_.present()));
 }
 
 }  // namespace conjgrad

@@ -12,6 +12,29 @@ void check_signals();
 // Calls an observer, unless it is None, and returns whether the run should go on.
 bool notify(const py::object& observer);
 
+// Whatever is not already in the kernels' form goes to this function of Python's, to be converted
+// or refused.
+py::object converter(const char* name);
+
+// function(x, *args), once the workers are out of its way.
+py::object call_with(const py::object& function, const py::object& x, const py::tuple& args);
+
+// What user code is given after x.
+class Arguments {
+ public:
+  // `cut(rows)` makes them for a batch; it is None if there are no batches.
+  Arguments(py::tuple whole, py::object cut) : present_(std::move(whole)), cut_(std::move(cut)) {}
+
+  const py::tuple& present() const { return present_; }
+  void select(std::span<const Index> rows) {
+    present_ = cut_(py::array_t<Index>(rows.size(), rows.data()));
+  }
+
+ private:
+  py::tuple present_;
+  py::object cut_;
+};
+
 // While the core works, it lets go of the GIL, unless every step calls Python; in that case the
 // temporaries of those calls are recycled.
 class Scope {
@@ -47,15 +70,14 @@ class Exchange {
   Vector scratch_;
   py::object lent_;
   std::vector<py::object> wrapped_;
-  std::vector<PyObject*> arguments_;
 };
 
 class PythonObjective final : public Objective {
  public:
   // `jac` is True if `fun` returns the gradient too, a callable, or None if only values are asked.
-  PythonObjective(Exchange& exchange, Budget& budget, py::object fun, py::object jac,
-                  py::tuple args)
-      : exchange_(exchange),
+  PythonObjective(const ArraySpace& arrays, Budget& budget, py::object fun, py::object jac,
+                  Arguments args)
+      : exchange_(arrays),
         budget_(budget),
         fun_(std::move(fun)),
         jac_(std::move(jac)),
@@ -63,14 +85,15 @@ class PythonObjective final : public Objective {
 
   Evaluation evaluate(const Point& point, const Vector& spare) override;
   double value(const Point& point, const Vector& spare) override;
+  void select(std::span<const Index> rows) override { args_.select(rows); }
 
  private:
   bool joint() const { return jac_.ptr() == Py_True; }
 
-  Exchange& exchange_;
+  Exchange exchange_;
   Budget& budget_;
   py::object fun_, jac_;
-  py::tuple args_;
+  Arguments args_;
 };
 
 }  // namespace conjgrad

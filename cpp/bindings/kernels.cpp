@@ -60,6 +60,14 @@ void register_kernels(py::module_& module) {
       .def("combine", &combine)
       .def("advance", &advance)
       .def("rescale", &rescale)
+      .def("normalize",
+           [](Self self, py::array update, py::array mean, py::array magnitude, py::array g,
+              double momentum, double persistence, double rate, double epsilon) {
+             const Heading heading =
+                 self.space().normalize({self.lend(update), self.lend(mean), self.lend(magnitude),
+                                         self.lend(g), momentum, persistence, rate, epsilon});
+             return std::tuple(heading.slope, heading.square, heading.reach);
+           })
       .def("turn",
            [](Self self, py::array x, double step, py::array d, double beta, double unit,
               py::array z, py::object diagonal) {

@@ -2,10 +2,13 @@
 #include <array>
 
 #include "bindings/callbacks.hpp"
+#include "bindings/source.hpp"
 #include "bindings/state.hpp"
+#include "solvers/batch_descent.hpp"
 #include "solvers/compiled_objective.hpp"
 #include "solvers/conjugate_direction.hpp"
 #include "solvers/differences.hpp"
+#include "solvers/in_batches.hpp"
 #include "solvers/line_descent.hpp"
 #include "solvers/line_minimize.hpp"
 #include "solvers/rate_descent.hpp"
@@ -14,16 +17,53 @@
 namespace conjgrad {
 namespace {
 
+// The addresses of a compiled function and of its data.
+class Pointers final : public Source {
+ public:
+  Pointers(std::uintptr_t function, std::uintptr_t data)
+      : function_(reinterpret_cast<CompiledObjective::Function>(function)),
+        data_(reinterpret_cast<void*>(data)) {}
+
+  std::unique_ptr<Objective> objective(const ArraySpace& arrays, Budget& budget, int) override {
+    return std::make_unique<CompiledObjective>(dynamic_cast<HostSpace<double>&>(arrays.space()),
+                                               budget, function_, data_);
+  }
+
+ private:
+  CompiledObjective::Function function_;
+  void* data_;
+};
+
+// Python's function and gradient, as PythonObjective takes them.
+class Callbacks final : public Source {
+ public:
+  Callbacks(py::object fun, py::object jac, Arguments args)
+      : fun_(std::move(fun)), jac_(std::move(jac)), args_(std::move(args)) {}
+
+  std::unique_ptr<Objective> objective(const ArraySpace& arrays, Budget& budget, int) override {
+    auto function = std::make_unique<PythonObjective>(arrays, budget, fun_, jac_, args_);
+    if (!jac_.is_none()) return function;
+    return arrays.visit([&]<class T>(HostSpace<T>& space) -> std::unique_ptr<Objective> {
+      return std::make_unique<FiniteDifferences<T>>(space, budget, std::move(function));
+    });
+  }
+  bool interpreted() const override { return true; }
+
+ private:
+  py::object fun_, jac_;
+  Arguments args_;
+};
+
 class Minimizer {
  public:
-  // `fun` is a callable, or the addresses of a compiled function and of its data.
-  Minimizer(const py::array& x0, py::object fun, py::object jac, py::tuple args, Index maxiter,
-            Index maxfev, double maxtime, int threads)
+  Minimizer(const py::array& x0, Source& source, std::optional<BatchOptions> batches, Limits limits,
+            int threads)
       : arrays(x0, threads),
-        budget({maxiter, maxfev, maxtime}, check_signals),
-        compiled_(py::isinstance<py::tuple>(fun)),
+        budget(limits, check_signals),
+        interpreted_(source.interpreted()),
+        batches_(batches),
         exchange_(arrays),
-        objective_(compiled_ ? compiled(fun) : interpreted(fun, jac, args)),
+        objective_(objective_of(source, threads)),
         here(arrays.space(), *objective_, budget, arrays.lend(x0)) {}
 
   void configure(std::optional<double> gtol, double max_move, const py::object& preconditioner) {
@@ -45,13 +85,19 @@ class Minimizer {
         line_search);
   }
 
-  void use_rate(std::optional<double> rate, double momentum, bool nesterov, double decay) {
-    descent_ =
-        std::make_unique<RateDescent>(here, options_, RateOptions{rate, momentum, nesterov, decay});
+  void use_rate(std::optional<double> rate, double momentum, bool nesterov, double decay,
+                std::optional<std::pair<double, double>> adam) {
+    RateOptions rate_options{rate, momentum, nesterov, decay};
+    if (adam) rate_options.adam = {adam->first, adam->second};
+    if (batches_) {
+      descent_ = std::make_unique<BatchDescent>(here, options_, rate_options, *batches_);
+    } else {
+      descent_ = std::make_unique<RateDescent>(here, options_, rate_options);
+    }
   }
 
   void start() {
-    const Scope scope(arrays, !compiled_);
+    const Scope scope(arrays, interpreted_);
     here.start();
   }
 
@@ -67,7 +113,7 @@ class Minimizer {
   }
 
   int run(const py::object& observer, bool history) {
-    const Scope scope(arrays, !compiled_);
+    const Scope scope(arrays, interpreted_);
     if (history) history_.push_back(row());
     return static_cast<int>(conjgrad::run(descent(), budget, [&] {
       if (history) history_.push_back(row());
@@ -75,8 +121,13 @@ class Minimizer {
     }));
   }
 
+  double run_epoch(double factor) {
+    const Scope scope(arrays, interpreted_);
+    return dynamic_cast<BatchDescent&>(descent()).run_epoch(factor);
+  }
+
   int finish(int status) {
-    const Scope scope(arrays, !compiled_);
+    const Scope scope(arrays, interpreted_);
     const Status final_status = descent().finish(Status{status});
     pool::park();
     return static_cast<int>(final_status);
@@ -84,7 +135,7 @@ class Minimizer {
 
   std::pair<int, double> minimize_along(const py::array& direction) {
     const Vector lent = arrays.lend(direction);
-    const Scope scope(arrays, !compiled_);
+    const Scope scope(arrays, interpreted_);
     const auto [status, step] = line_minimize(here, lent);
     return {static_cast<int>(status), step};
   }
@@ -102,19 +153,10 @@ class Minimizer {
             descent().last_beta, double(budget.values), budget.seconds()};
   }
 
-  std::unique_ptr<Objective> compiled(const py::object& addresses) {
-    const auto [function, data] = addresses.cast<std::pair<std::uintptr_t, std::uintptr_t>>();
-    return std::make_unique<CompiledObjective>(
-        dynamic_cast<HostSpace<double>&>(arrays.space()), budget,
-        reinterpret_cast<CompiledObjective::Function>(function), reinterpret_cast<void*>(data));
-  }
-
-  std::unique_ptr<Objective> interpreted(py::object fun, py::object jac, py::tuple args) {
-    auto function = std::make_unique<PythonObjective>(exchange_, budget, fun, jac, args);
-    if (!jac.is_none()) return function;
-    return arrays.visit([&]<class T>(HostSpace<T>& space) -> std::unique_ptr<Objective> {
-      return std::make_unique<FiniteDifferences<T>>(space, budget, std::move(function));
-    });
+  std::unique_ptr<Objective> objective_of(Source& source, int threads) {
+    auto objective = source.objective(arrays, budget, threads);
+    if (!batches_ || !interpreted_) return objective;
+    return std::make_unique<InBatches>(arrays.space(), budget, std::move(objective), *batches_);
   }
 
   void use(std::unique_ptr<Direction> direction, int line_search) {
@@ -122,12 +164,13 @@ class Minimizer {
                                              LineSearch{line_search});
   }
 
-  Descent& descent() {
+  Optimizer& descent() {
     if (!descent_) throw py::value_error("no method has been chosen");
     return *descent_;
   }
 
-  bool compiled_;
+  bool interpreted_;
+  std::optional<BatchOptions> batches_;
   Exchange exchange_;
   std::unique_ptr<Objective> objective_;
 
@@ -136,7 +179,7 @@ class Minimizer {
 
  private:
   DescentOptions options_;
-  std::unique_ptr<Descent> descent_;
+  std::unique_ptr<Optimizer> descent_;
   std::vector<Row> history_;
 };
 
@@ -144,10 +187,21 @@ class Minimizer {
 
 void register_minimize(py::module_& module) {
   module.attr("MAX_MEMORY") = kMaxMemory;
+  py::class_<Limits>(module, "Limits", py::module_local()).def(py::init<Index, Index, double>());
+  py::class_<BatchOptions>(module, "Batches", py::module_local())
+      .def(py::init<Index, Index, std::optional<std::uint64_t>>());
+  py::class_<Arguments>(module, "Arguments", py::module_local())
+      .def(py::init<py::tuple, py::object>());
+  const py::class_<Source> source(module, "Source", py::module_local());
+  py::class_<Pointers, Source>(module, "Pointers", py::module_local())
+      .def(py::init<std::uintptr_t, std::uintptr_t>());
+  py::class_<Callbacks, Source>(module, "Callbacks", py::module_local())
+      .def(py::init<py::object, py::object, Arguments>());
+
   using Self = const Minimizer&;
   py::class_<Minimizer>(module, "Minimizer", py::module_local())
-      .def(py::init<const py::array&, py::object, py::object, py::tuple, Index, Index, double,
-                    int>())
+      .def(py::init<const py::array&, Source&, std::optional<BatchOptions>, Limits, int>(),
+           py::keep_alive<1, 3>())
       .def("configure", &Minimizer::configure)
       .def("use_beta", &Minimizer::use_beta)
       .def("use_memory", &Minimizer::use_memory)
@@ -156,6 +210,7 @@ void register_minimize(py::module_& module) {
       .def("export_state", &Minimizer::export_state)
       .def("import_state", &Minimizer::import_state)
       .def("run", &Minimizer::run)
+      .def("run_epoch", &Minimizer::run_epoch)
       .def("finish", &Minimizer::finish)
       .def("minimize_along", &Minimizer::minimize_along)
       .def("history", &Minimizer::history)

@@ -3,19 +3,27 @@
 
 namespace conjgrad {
 void register_minimize(pybind11::module_& module);
+void register_least_squares(pybind11::module_& module);
+void register_network(pybind11::module_& module);
 void register_solve(pybind11::module_& module);
 void register_kernels(pybind11::module_& module);
 }  // namespace conjgrad
 
 PYBIND11_MODULE(CONJGRAD_MODULE, module) {
-  module.def("cpu_has_avx2", [] {
+  module.def("instruction_sets", [] {
+    pybind11::list sets;
+    sets.append("baseline");
 #ifdef __x86_64__
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-#else
-    return false;
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
+    sets.append("avx2");
+    if (__builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+      sets.append("avx512");
 #endif
+    return sets;
   });
   conjgrad::register_minimize(module);
+  conjgrad::register_least_squares(module);
+  conjgrad::register_network(module);
   conjgrad::register_solve(module);
   conjgrad::register_kernels(module);
 }

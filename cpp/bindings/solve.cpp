@@ -8,13 +8,6 @@
 namespace conjgrad {
 namespace {
 
-template <class T>
-using Indices = py::array_t<T, py::array::c_style>;
-
-void require(bool condition, const char* message) {
-  if (!condition) throw py::value_error(message);
-}
-
 // A StoredMatrix, with the arrays that it reads.
 struct Matrix {
   Matrix(const py::array& dense, int threads) : values(dense), size(dense.shape(0)) {

@@ -27,6 +27,7 @@ class Budget {
   Index values = 0;
   Index gradients = 0;
 
+  const Limits& limits() const { return limits_; }
   double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
   Index values_left() const { return limits_.evaluations - values; }
   bool out_of_iterations() const { return iterations >= limits_.iterations; }

@@ -84,7 +84,9 @@ bool Descent::succeed(const Heading& heading, double step, const Moved& moved, d
   stopping_.record({moved.dy / step / heading.square, step * heading.reach, parabola, gain_left});
   if (stopping_.progressed()) remedy_ = Remedy::none;
   if (stopping_.stalled()) trouble_ = Status::precision_limit;
-  if (here_.x_norm > here_.horizon() && !trouble_) trouble_ = Status::unbounded;
+  if (here_.x_norm > here_.horizon() && !trouble_) {
+    trouble_ = here_.far_above_start() ? Status::diverged : Status::unbounded;
+  }
   return true;
 }
 
@@ -104,6 +106,8 @@ Status Descent::finish(Status status) {
   if (stopping_.gtol && stopping_.promising() && !rough() && status != Status::stopped) {
     return Status::converged;
   }
+  const bool long_run = status == Status::max_iterations && here_.budget.iterations >= 100;
+  if (long_run && here_.far_above_start()) status = Status::diverged;
   if (status != Status::converged && here_.worse_than_best() &&
       here_.budget.values_left() >= here_.objective.cost()) {
     here_.retreat();

@@ -14,16 +14,23 @@ struct DescentOptions {
   Preconditioner preconditioner = {};
 };
 
-class Descent : public Stepper {
+// A stepper that moves an Iterate.
+class Optimizer : public Stepper {
  public:
-  std::optional<Status> check() final;
   // Settles on an evaluated point, the best one if the run failed, and returns the final status.
-  Status finish(Status status);
-  virtual void exchange(Archive& archive);
+  virtual Status finish(Status status) = 0;
+  virtual void exchange(Archive& archive) = 0;
 
   // The last step, as a multiple of the direction, and the old direction's weight in that one.
   double last_step = 0;
   double last_beta = 0;
+};
+
+class Descent : public Optimizer {
+ public:
+  std::optional<Status> check() final;
+  Status finish(Status status) final;
+  void exchange(Archive& archive) override;
 
  protected:
   Descent(Iterate& here, DescentOptions options, bool conjugate)

@@ -33,7 +33,7 @@ class FiniteDifferences final : public Objective {
     resolved_ = true;
     const Index per_coordinate = central_ ? 2 : 1;
     for (Index i = 0; i < space_.size(); ++i) {
-      reserved_ = per_coordinate * (space_.size() - i - 1) + (started_ ? cost() : 0);
+      reserved_ = reserve + per_coordinate * (space_.size() - i - 1) + (started_ ? cost() : 0);
       entries<T>(spare)[i] = static_cast<T>(partial(entries<T>(x_)[i]));
       budget_.poll();
     }
@@ -46,6 +46,8 @@ class FiniteDifferences final : public Objective {
     precision_.note(value);
     return value;
   }
+
+  void select(std::span<const Index> rows) override { function_->select(rows); }
 
   Gradient gradient_source() const override {
     return central_ ? Gradient::central_differences : Gradient::forward_differences;

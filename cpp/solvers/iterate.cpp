@@ -24,7 +24,7 @@ Iterate::Iterate(Space& space, Objective& objective, Budget& budget, const Vecto
 void Iterate::start() {
   if (budget.values_left() < objective.cost()) {
     throw std::invalid_argument("maxfev is below the " + std::to_string(objective.cost()) +
-                                " calls that one gradient by finite differences takes");
+                                " calls that the first gradient takes");
   }
   evaluate_here();
   accept_start();

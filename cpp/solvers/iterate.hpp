@@ -28,12 +28,18 @@ class Iterate {
   void start();
   // The same for a search by values, which needs no gradient.
   void start_without_gradient();
+  // Evaluates x, whatever it finds there. The gradient's norm is NaN unless all is finite.
+  void evaluate_here();
   // Replaces an interpolated value and gradient by real ones, or retreats if they are unusable.
   void evaluate();
   // Goes back to the best evaluated point, at the cost of one evaluation.
   void retreat();
   // Leaves x, value and gradient describing one evaluated point.
   void settle();
+  // Momentum or noise may leave a run above its start, but not by as much again.
+  bool far_above_start() const {
+    return !(value <= start_value_ + std::abs(start_value_)) || std::isnan(gradient_norm);
+  }
   bool worse_than_best() const { return value > best_value_ + noise.at(value); }
 
   // The limit that forbids this many more evaluations. One is always held back for `settle`.
@@ -72,7 +78,6 @@ class Iterate {
 
  private:
   void accept_start();
-  void evaluate_here();
   void note(double new_value, double step);
   void update_noise();
 

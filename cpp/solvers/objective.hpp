@@ -39,6 +39,9 @@ class Objective {
   virtual Evaluation evaluate(const Point& point, const Vector& spare) = 0;
   virtual double value(const Point& point, const Vector& spare) = 0;
 
+  // Of a mean over rows of data: restricts it to these, until the next call. None stands for all.
+  virtual void select(std::span<const Index> /*rows*/) {}
+
   virtual Gradient gradient_source() const { return Gradient::given; }
   // Goes over from forward to central differences.
   virtual void refine() {}
@@ -47,6 +50,9 @@ class Objective {
   // The calls that `evaluate` needs, at least.
   virtual Index cost() const { return 1; }
   virtual void exchange(Archive&) {}
+
+  // Calls of the budget that an evaluation must leave, if it could use more than its cost.
+  Index reserve = 0;
 };
 
 // Tells from a function's values whether it computes in float32, whatever type it returns.

@@ -1,6 +1,5 @@
 #include "solvers/rate_descent.hpp"
 
-#include <array>
 #include <utility>
 
 #include "linesearch/slope_search.hpp"
@@ -10,12 +9,9 @@ namespace conjgrad {
 RateDescent::RateDescent(Iterate& here, DescentOptions options, RateOptions rate_options)
     : Descent(here, std::move(options), false),
       rate_options_(rate_options),
-      velocity_(here.space.allocate()),
-      update_(rate_options.nesterov ? here.space.allocate() : velocity_),
+      updates_(here.space, rate_options),
       change_(here.space.allocate()),
-      rate_(rate_options.rate.value_or(kNaN)) {
-  here.space.fill(velocity_, 0);
-}
+      rate_(rate_options.rate.value_or(kNaN)) {}
 
 bool RateDescent::step() {
   if (steps_ == 0) first_gradient_norm_ = here_.gradient_norm;
@@ -28,17 +24,17 @@ bool RateDescent::step() {
     const Heading plain{-here_.space.dot(z, here_.gradient), 0, here_.space.max_norm(z)};
     if (!(plain.slope < 0)) return fail(uphill(plain));
   }
-  const Heading heading = next_update(z, rate);
+  const Heading heading = updates_.next(z, here_.gradient, rate);
   const double step = std::min(1.0, options_.max_move / heading.reach);
-  const Sample trial = here_.sample(update_, step, change_);
+  const Sample trial = here_.sample(updates_.update(), step, change_);
   if (trial.value == -kInfinity || overshot(trial)) {
-    here_.stay(update_);
+    here_.stay(updates_.update());
     if (trial.value == -kInfinity) return fail(Status::unbounded);
     if (rate_options_.rate) return fail(Status::diverged);
     restart();  // a search finds the next rate
     return false;
   }
-  const Moved moved = here_.advance({.change = change_, .direction = update_}, trial);
+  const Moved moved = here_.advance({.change = change_, .direction = updates_.update()}, trial);
   if (!rate_options_.rate) adapt_rate(step * heading.reach);
   last_step = step * rate;
   last_beta = steps_++ > 0 ? rate_options_.momentum : 0;
@@ -47,14 +43,6 @@ bool RateDescent::step() {
 
 Vector RateDescent::precondition(const Vector& v) const {
   return options_.preconditioner ? options_.preconditioner(v) : v;
-}
-
-// velocity = momentum * velocity - rate * z. Nesterov's update applies that once more, which is
-// his method written for the points at which gradients are taken.
-Heading RateDescent::next_update(const Vector& z, double rate) {
-  const std::array terms{Term{rate_options_.momentum, &velocity_}, Term{-rate, &z}};
-  const Heading heading = here_.space.combine(velocity_, terms, here_.gradient);
-  return rate_options_.nesterov ? here_.space.combine(update_, terms, here_.gradient) : heading;
 }
 
 bool RateDescent::overshot(const Sample& trial) {
@@ -69,17 +57,19 @@ bool RateDescent::first_rate() {
   const Vector z = precondition(here_.gradient);
   const double unit = unit_for(here_.space.max_norm(z));
   const Term term{-unit, &z};
-  const Heading heading = here_.space.combine(update_, {&term, 1}, here_.gradient);
+  const Heading heading = here_.space.combine(updates_.update(), {&term, 1}, here_.gradient);
   if (!(heading.slope < 0)) return fail(uphill(heading));
 
-  Ray ray(here_, update_, change_);
+  Ray ray(here_, updates_.update(), change_);
   Search search = here_.search(heading, options_.max_move);
   search.first_step = here_.blind_step(heading);
   const Found found = wolfe_search(ray, search, here_.noise, 0.5);
-  here_.stay(update_);
-  here_.space.fill(velocity_, 0);
+  here_.stay(updates_.update());
+  updates_.reset();
   if (found.ending != Ending::found) return fail(here_.diagnose(found.ending));
   rate_ = unit * found.sample.step / (rate_options_.nesterov ? 1 + rate_options_.momentum : 1);
+  if (rate_options_.adam)
+    rate_ = found.sample.step * std::sqrt(heading.square / here_.space.size()) / 4;
   rate_ *= 1 + rate_options_.decay * steps_;
   growth_ = 1;
   return true;
@@ -87,14 +77,20 @@ bool RateDescent::first_rate() {
 
 // Grow slowly, and stay under half the inverse of the curvature just seen (Malitsky and
 // Mishchenko, "Adaptive gradient descent without descent", 2020).
+// Adam's steps do not scale with the gradient, so its rate goes by whether the value fell.
 void RateDescent::adapt_rate(double move) {
+  if (rate_options_.adam) {
+    const bool rose = here_.value > here_.previous_value() + here_.noise.at(here_.value);
+    rate_ *= rose ? 0.7 : 1.05;
+    return;
+  }
   const double stable = move / here_.space.max_norm(precondition(change_)) / 2;
   const double rate = std::fmin(std::sqrt(1 + growth_) * rate_, stable > 0 ? stable : kNaN);
   growth_ = rate / std::exchange(rate_, rate);
 }
 
 bool RateDescent::restart() {
-  here_.space.fill(velocity_, 0);
+  updates_.reset();
   if (rate_options_.rate) return false;
   return !std::isnan(std::exchange(rate_, kNaN));
 }
@@ -103,7 +99,7 @@ Workspace RateDescent::workspace() { return {here_.space.allocate(), change_}; }
 
 void RateDescent::exchange(Archive& archive) {
   Descent::exchange(archive);
-  archive.vector("velocity", velocity_);
+  updates_.exchange(archive);
   archive.number("rate", rate_);
   archive.number("rate.growth", growth_);
   archive.number("rate.steps", steps_);

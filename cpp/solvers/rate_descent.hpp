@@ -1,16 +1,10 @@
-// Gradient descent with a learning rate and momentum.
+// Descent with a learning rate, on the whole objective: gradient descent, and Adam.
 #pragma once
 
 #include "solvers/descent.hpp"
+#include "solvers/updates.hpp"
 
 namespace conjgrad {
-
-struct RateOptions {
-  std::optional<double> rate = {};  // found automatically if not given
-  double momentum = 0;
-  bool nesterov = false;
-  double decay = 0;  // step k uses rate / (1 + decay * k)
-};
 
 class RateDescent final : public Descent {
  public:
@@ -24,13 +18,11 @@ class RateDescent final : public Descent {
   Workspace workspace() override;
   Vector precondition(const Vector& v) const;
   bool first_rate();
-  Heading next_update(const Vector& z, double rate);
   bool overshot(const Sample& trial);
   void adapt_rate(double move);
 
   RateOptions rate_options_;
-  Vector velocity_;
-  Vector update_;  // the velocity itself, unless Nesterov looks ahead
+  Updates updates_;
   Vector change_;
   double rate_;
   double growth_ = 1;  // of the automatic rate, in the last step

@@ -165,6 +165,34 @@ template <class T, class Length>
   out[2] = lane_sum(square);
 }
 
+template <class T>
+[[gnu::flatten]] void normalize_block(const Normalize& job, Index begin, Index end, double* out) {
+  T *const update = entries<T>(job.update), *const mean = entries<T>(job.mean);
+  T* const magnitude = entries<T>(job.magnitude);
+  const T* const gradient = entries<T>(job.gradient);
+  const double momentum = job.momentum, persistence = job.persistence;
+  const double rate = job.rate, epsilon = job.epsilon;
+  // Where the gradient is zero, the mean would decay to subnormal numbers, which are slow.
+  const double tiny = std::sqrt(std::numeric_limits<T>::min()) * epsilon;
+  Pack reach{}, slope{}, square{};
+  for_packs(begin, end, [&](auto at) {
+    const Pack g = at(gradient), old = at(magnitude);
+    const Pack decayed = momentum * at(mean) + (1 - momentum) * g;
+    const Pack m = abs(decayed) < tiny ? Pack{} : decayed;
+    const Pack root = sqrt(persistence * old * old + (1 - persistence) * g * g);
+    const Pack d = -rate * m / (root + epsilon);
+    reach = max(reach, abs(d));
+    slope += d * g;
+    square += d * d;
+    at.store(mean, m);
+    at.store(magnitude, root);
+    at.store(update, d);
+  });
+  out[0] = lane_max(reach);
+  out[1] = lane_sum(slope);
+  out[2] = lane_sum(square);
+}
+
 // In ±[0.5, 1], from a multiply-xorshift hash.
 double random_factor(Index position) {
   auto bits = static_cast<std::uint64_t>(position + 1) * 0x9E3779B97F4A7C15;
@@ -267,6 +295,13 @@ double HostSpace<T>::rescale(const Rescale& job) {
   });
   std::ranges::copy(totals.subspan(1), job.dot_changes.begin());
   return totals[0];
+}
+
+template <class T>
+Heading HostSpace<T>::normalize(const Normalize& job) {
+  const auto totals = sweep_.reduce(
+      1, 2, [&](Index begin, Index end, double* row) { normalize_block<T>(job, begin, end, row); });
+  return {.slope = totals[1], .square = totals[2], .reach = totals[0]};
 }
 
 template <class T>

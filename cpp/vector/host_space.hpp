@@ -34,6 +34,7 @@ class HostSpace final : public Space {
   Heading combine(const Vector& out, std::span<const Term> terms, const Vector& gradient) override;
   Moved advance(const Move& move) override;
   double rescale(const Rescale& rescale) override;
+  Heading normalize(const Normalize& normalize) override;
   void turn(const Turn& turn) override;
   Squares descend(const Vector& residual, double step, const Vector& product,
                   const Vector& diagonal) override;

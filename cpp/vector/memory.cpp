@@ -39,8 +39,9 @@ Vector allocate_large(std::size_t bytes) {
 
 Vector allocate_bytes(std::size_t bytes) {
 #ifdef __SANITIZE_ADDRESS__
-  return {::operator new(bytes),
-          [](void* data) { ::operator delete(data); }};  // no slack to hide in
+  constexpr std::align_val_t alignment{kCacheLine};  // with no slack for an overrun to hide in
+  return {::operator new(bytes, alignment),
+          [=](void* data) { ::operator delete(data, alignment); }};
 #endif
   return bytes < kHugePage ? allocate_small(bytes) : allocate_large(bytes);
 }

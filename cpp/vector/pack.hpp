@@ -30,6 +30,11 @@ inline Pack max(Pack a, Pack b) { return a > b ? a : b; }
 inline Pack min(Pack a, Pack b) { return a < b ? a : b; }
 inline Pack abs(Pack a) { return Pack(PackBits(a) & INT64_MAX); }
 
+inline Pack sqrt(Pack a) {
+  for (int lane = 0; lane < kLanes; ++lane) a[lane] = std::sqrt(a[lane]);
+  return a;
+}
+
 inline double lane_sum(Pack pack) {
   double sum = 0;
   for (int lane = 0; lane < kLanes; ++lane) sum += pack[lane];

@@ -92,6 +92,20 @@ struct Rescale {
   std::span<double> dot_changes = {};  // receives out·changes[j]
 };
 
+// Adam's update, from running means of the gradient and of its square:
+//   mean += (1 - momentum) * (g - mean), magnitude² += (1 - persistence) * (g² - magnitude²),
+//   update = -rate * mean / (magnitude + epsilon).
+struct Normalize {
+  Vector update = {};
+  Vector mean = {};
+  Vector magnitude = {};  // a root, which unlike a square stays within float32's range
+  Vector gradient = {};
+  double momentum = 0;
+  double persistence = 0;
+  double rate = 0;
+  double epsilon = 0;
+};
+
 // Linear CG's new direction, with the last step's move of x put off until this pass:
 //   x += step * direction, direction = beta * direction + unit * diagonal * z.
 struct Turn {
@@ -133,6 +147,7 @@ class Space {
   virtual Moved advance(const Move& move) = 0;
   // Returns y·Hy in the new metric.
   virtual double rescale(const Rescale& rescale) = 0;
+  virtual Heading normalize(const Normalize& normalize) = 0;
 
   virtual void turn(const Turn& turn) = 0;
   // residual -= step * product

@@ -2,20 +2,28 @@
 
 from conjgrad._check_gradient import GradientReport, check_gradient
 from conjgrad._compiled import Compiled
-from conjgrad._methods import CG, LBFGS, GradientDescent, SteepestDescent
+from conjgrad._fit_result import FitResult
+from conjgrad._least_squares import least_squares
+from conjgrad._methods import CG, LBFGS, Adam, GaussNewton, GradientDescent, SteepestDescent
 from conjgrad._minimize import line_minimize, minimize
+from conjgrad._network import Network, NetworkObjective
 from conjgrad._results import History, LineResult, Result, SolveResult, SolveState, State, Status
 from conjgrad._solve import LinearSystem, solve
 
 __all__ = [
     "CG",
     "LBFGS",
+    "Adam",
     "Compiled",
+    "FitResult",
+    "GaussNewton",
     "GradientDescent",
     "GradientReport",
     "History",
     "LineResult",
     "LinearSystem",
+    "Network",
+    "NetworkObjective",
     "Result",
     "SolveResult",
     "SolveState",
@@ -23,6 +31,7 @@ __all__ = [
     "Status",
     "SteepestDescent",
     "check_gradient",
+    "least_squares",
     "line_minimize",
     "minimize",
     "solve",

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
+Seed: TypeAlias = "int | np.random.Generator | None"
 
 UNLIMITED = 2**62
 
@@ -108,6 +109,21 @@ def choice(value: object, name: str, options: Collection[str]) -> str:
 def optional_callable(value: object, name: str) -> None:
     if value is not None and not callable(value):
         raise TypeError(f"{name} must be callable or None, not {type(value).__name__}")
+
+
+def flag(value: object, name: str) -> bool:
+    if not isinstance(value, int | np.bool_) or value not in (True, False):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def generator(seed: Seed) -> "np.random.Generator":
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"seed must be an integer of at least 0, a NumPy Generator or None, not {seed!r}"
+        ) from None
 
 
 def thread_count(threads: object) -> int:

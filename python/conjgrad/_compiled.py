@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conjgrad._arguments import Array, real_array
+from conjgrad._isa import core
 
 _SIGNATURE = "double (int64_t n, const double *x, double *gradient, void *data)"
 _DOUBLES = (ctypes.POINTER(ctypes.c_double), ctypes.c_void_p)
@@ -41,6 +42,9 @@ class Compiled:
         function, data = self._addresses
         value = _Prototype(function)(point.size, point.ctypes.data, gradient.ctypes.data, data)
         return value, gradient
+
+    def _source(self) -> core.Source:
+        return core.Pointers(*self._addresses)
 
     def __reduce__(self) -> str:
         raise TypeError("a Compiled objective holds addresses in this process; it does not pickle")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from conjgrad import _core_baseline
 
-SUPPORTED = ("baseline", "avx2") if _core_baseline.cpu_has_avx2() else ("baseline",)
+SUPPORTED = tuple(_core_baseline.instruction_sets())
 ISA = os.environ.get("CONJGRAD_ISA") or SUPPORTED[-1]
 if ISA not in SUPPORTED:
     raise ImportError(f"CONJGRAD_ISA is {ISA!r}, but this processor runs only {SUPPORTED}")

@@ -25,6 +25,9 @@ _MESSAGES = {
     + ". Raise maxtime, "
     + _RESUME
     + ".",
+    Status.MAX_EPOCHS: (
+        "Used up the epochs after {nit} steps, " + _AT + ". That is no claim of convergence."
+    ),
     Status.STOPPED: "The callback stopped the run after {nit} steps, " + _AT + ".",
     Status.PRECISION_LIMIT: (
         "Stopped at the limit of precision, "
@@ -56,17 +59,38 @@ _MESSAGES = {
 }
 
 
-def explain(status: Status, minimizer: core.Minimizer, gtol: float | None) -> str:
-    gradient = minimizer.gradient_norm
+_FIT_MESSAGES = {
+    **_MESSAGES,
+    Status.PRECISION_LIMIT: (
+        "No step lowers the cost any further, " + _AT + ", but this cannot be confirmed as a "
+        "minimum: the residuals are noisy or not smooth here, or do not respond to the parameters. "
+        "Try another start, an exact Jacobian, or float64."
+    ),
+    Status.GRADIENT_MISMATCH: (
+        "The Jacobian disagrees with the residuals, " + _AT + ": they do not change as it says. "
+        "Compare it with result.jac from a run with jac=None."
+    ),
+}
+
+
+def explain(
+    status: Status,
+    gtol: float | None,
+    value: float,
+    gradient: float,
+    nit: int,
+    nfev: int,
+    *,
+    fit: bool = False,
+) -> str:
     if status == Status.CONVERGED and gtol == 0:
         return "Converged to the limit of precision: the gradient is exactly 0."
     if status == Status.CONVERGED and gtol is not None:
         return (
             f"Converged: the largest gradient entry, {gradient:.3g}, is within gtol = {gtol:.3g}."
         )
-    return _MESSAGES[status].format(
-        value=minimizer.value, gradient=gradient, nit=minimizer.nit, nfev=minimizer.nfev
-    )
+    message = (_FIT_MESSAGES if fit else _MESSAGES)[status]
+    return message.format(value=value, gradient=gradient, nit=nit, nfev=nfev)
 
 
 def explain_line(status: Status, step: float, value: float) -> str:

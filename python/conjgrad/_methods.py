@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from conjgrad._arguments import choice, count, number
+from conjgrad._arguments import choice, count, flag, number
 from conjgrad._isa import core
 
 # In the order of the core's enumerations.
@@ -18,6 +18,10 @@ _RESTART_ROUNDS = 6  # of W steps each, between automatic restarts
 def _cg_memory(size: int) -> int:
     """Three steps, or more while they fit in 64 KB and so cost less than a call into Python."""
     return max(3, min(size + 8, 24, 4096 // size))
+
+
+def _rate(rate: object) -> float | None:
+    return None if rate is None else number(rate, "rate", positive=True, below=math.inf)
 
 
 def _store(method: object, **fields: object) -> None:
@@ -119,34 +123,82 @@ class GradientDescent:
     decay: float = 0.0
 
     def __post_init__(self) -> None:
-        if self.rate is not None:
-            _store(self, rate=number(self.rate, "rate", positive=True, below=math.inf))
-        if self.nesterov not in (True, False):
-            raise TypeError(f"nesterov must be True or False, not {self.nesterov!r}")
         _store(
             self,
+            rate=_rate(self.rate),
             momentum=number(self.momentum, "momentum", below=1),
-            nesterov=bool(self.nesterov),
+            nesterov=flag(self.nesterov, "nesterov"),
             decay=number(self.decay, "decay", below=math.inf),
         )
 
     def _apply(self, minimizer: core.Minimizer, size: int) -> None:
-        minimizer.use_rate(self.rate, self.momentum, self.nesterov, self.decay)
+        minimizer.use_rate(self.rate, self.momentum, self.nesterov, self.decay, None)
 
 
-Method: TypeAlias = CG | SteepestDescent | LBFGS | GradientDescent
+@dataclass(frozen=True)
+class Adam:
+    """Steps of -rate times the gradient's running mean, over its running root mean square.
+
+    Parameters
+    ----------
+    rate
+        About the most that a variable moves in one step. None finds one, and keeps adapting it.
+    beta1, beta2
+        The share of each running mean that a step keeps, from 0 up to, but not including, 1.
+    epsilon
+        Added to the root mean square, in the gradient's units.
+    decay
+        Step k, counted from 0, uses rate / (1 + decay * k).
+    """
+
+    rate: float | None = None
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-8
+    decay: float = 0.0
+
+    def __post_init__(self) -> None:
+        _store(
+            self,
+            rate=_rate(self.rate),
+            beta1=number(self.beta1, "beta1", below=1),
+            beta2=number(self.beta2, "beta2", below=1),
+            epsilon=number(self.epsilon, "epsilon", positive=True, below=math.inf),
+            decay=number(self.decay, "decay", below=math.inf),
+        )
+
+    def _apply(self, minimizer: core.Minimizer, size: int) -> None:
+        minimizer.use_rate(self.rate, self.beta1, False, self.decay, (self.beta2, self.epsilon))
+
+
+@dataclass(frozen=True)
+class GaussNewton:
+    """Damped Gauss-Newton steps, scaled by the Jacobian's columns. For `least_squares` only."""
+
+
+RateMethod: TypeAlias = GradientDescent | Adam
+Method: TypeAlias = CG | SteepestDescent | LBFGS | RateMethod
 
 _DEFAULTS: dict[str, Method] = {
     "cg": CG(),
     "sd": SteepestDescent(),
     "lbfgs": LBFGS(),
     "gd": GradientDescent(),
+    "adam": Adam(),
 }
 
 
-def as_method(method: object) -> Method:
+def as_method(method: object, *others: str) -> Method:
+    """`others` are names that the caller has dealt with, to be offered in an error."""
     if isinstance(method, Method):
         return method
+    if is_gauss_newton(method):
+        raise ValueError("Gauss-Newton needs residuals: it is a method of least_squares only")
     if not isinstance(method, str):
         raise TypeError(f"method must be a name or a value such as conjgrad.CG(), not {method!r}")
-    return _DEFAULTS[choice(method, "method", _DEFAULTS)]
+    return _DEFAULTS[choice(method, "method", (*others, *_DEFAULTS))]
+
+
+def is_gauss_newton(method: object) -> bool:
+    named = isinstance(method, str) and method.lower() == "gauss-newton"
+    return named or isinstance(method, GaussNewton)

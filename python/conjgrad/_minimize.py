@@ -10,20 +10,20 @@ from numpy.typing import ArrayLike
 from conjgrad._arguments import (
     UNLIMITED,
     Array,
-    count,
+    Seed,
     finite,
     number,
     optional_callable,
     real_array,
     thread_count,
-    time_limit,
 )
 from conjgrad._isa import core
 from conjgrad._messages import explain, explain_line
-from conjgrad._methods import Method, as_method
+from conjgrad._methods import Adam, Method, as_method
 from conjgrad._objective import Jac, Objective
 from conjgrad._observers import Observers
 from conjgrad._results import LineResult, Result, State, Status
+from conjgrad._schedule import Schedule
 
 
 def minimize(
@@ -42,6 +42,11 @@ def minimize(
     callback: Callable[[State], object] | None = None,
     history: bool | Literal["path"] = False,
     progress: bool = False,
+    data: tuple[Any, ...] = (),
+    batch_size: int | None = None,
+    epochs: int | None = None,
+    shuffle: bool = True,
+    seed: Seed = None,
     threads: int | None = None,
 ) -> Result:
     """Find a local minimum of a smooth function.
@@ -49,15 +54,15 @@ def minimize(
     Parameters
     ----------
     fun
-        ``fun(x, *args)``, or a `Compiled` objective. It may edit or keep x, and may return NaN or
-        inf outside its domain.
+        ``fun(x, *args)``, a `Compiled` objective, or a `Network`'s. It may edit or keep x, and may
+        return NaN or inf outside its domain.
     x0
         The start, of any shape, which x keeps. float32 stays float32; the rest becomes float64.
     jac
         True if `fun` returns ``(value, gradient)``; a callable ``jac(x, *args)``; or None for
         finite differences.
     method
-        "cg", "sd", "lbfgs" or "gd", or a `CG`, `SteepestDescent`, `LBFGS` or `GradientDescent`.
+        "cg", "sd", "lbfgs", "gd" or "adam", or a value such as ``CG(beta="polak-ribiere")``.
     preconditioner
         Applies the inverse of a symmetric positive definite matrix to an array in x's shape.
     max_step
@@ -74,56 +79,48 @@ def minimize(
         True records each step's scalars in ``result.history``; "path" records x as well.
     progress
         Show a progress bar.
+    data
+        Arrays of equal length. `fun` is then called as ``fun(x, *rows, *args)``, as is `jac`, and
+        returns the mean over those rows.
+    batch_size
+        The rows that each step uses: None for all, or a number, which needs "gd" or "adam".
+    epochs
+        A limit on passes over the rows. With batches it defaults to 100, unless `maxiter` is given.
+    shuffle, seed
+        Whether each epoch takes the rows in a new random order, and the seed of those orders.
     threads
         For the vector arithmetic. It does not change the result.
     """
-    objective = Objective(fun, jac, args)
+    objective = Objective(fun, jac, args, data)
     x = objective.start(x0, "x0")
     chosen = as_method(method)
     observers = Observers(callback, history, progress)
     optional_callable(preconditioner, "preconditioner")
+    if preconditioner is not None and isinstance(chosen, Adam):
+        raise ValueError("Adam takes no preconditioner: it scales the gradient by itself")
     gtol = None if gtol is None else number(gtol, "gtol")
     max_move = math.inf if max_step is None else number(max_step, "max_step", positive=True)
-    steps = (
-        min(max(200 * x.size, 10_000), 100_000) if maxiter is None else count(maxiter, "maxiter")
-    )
+    schedule = Schedule(x.size, maxiter, maxfev, maxtime, epochs)
+    schedule.divide(objective.rows, batch_size, shuffle, seed, chosen)
 
     minimizer = core.Minimizer(
-        x,
-        *objective.for_core(),
-        steps,
-        UNLIMITED if maxfev is None else count(maxfev, "maxfev", least=1),
-        time_limit(maxtime),
-        thread_count(threads),
+        x, objective.source(), schedule.batches(), schedule.limits(), thread_count(threads)
     )
     minimizer.configure(gtol, max_move, preconditioner)
     chosen._apply(minimizer, x.size)
     del x  # it may be a converted copy, and the core has its own
     minimizer.start()
-    ending, record = observers.run(
-        minimizer,
-        ("fun", "gradient_norm", "step", "beta", "nfev", "time"),
-        lambda: State(
-            minimizer.copy_x(),
-            minimizer.value,
-            minimizer.copy_gradient(),
-            minimizer.nit,
-            minimizer.evaluated,
-        ),
-        lambda: f"fun={minimizer.value:.6g}, gradient={minimizer.gradient_norm:.2g}",
-        None if maxiter is None else steps,
-    )
-    if record is not None:
-        record["nfev"] = record["nfev"].astype(np.int64)
-    status = Status(minimizer.finish(ending))
+    ending, record = observers.watch_descent(minimizer, schedule.planned_steps)
+    status = schedule.name(minimizer.finish(ending))
+    value, nit, nfev = minimizer.value, minimizer.nit, minimizer.nfev
     return Result(
         status,
-        explain(status, minimizer, gtol),
-        minimizer.value,
+        explain(status, gtol, value, minimizer.gradient_norm, nit, nfev),
+        value,
         minimizer.view_x(),
         minimizer.view_gradient(),
-        minimizer.nit,
-        minimizer.nfev,
+        nit,
+        nfev,
         minimizer.njev,
         record,
     )
@@ -150,9 +147,8 @@ def line_minimize(
     if not np.any(along):
         raise ValueError("direction is zero")
 
-    minimizer = core.Minimizer(
-        start, *objective.for_core(), 1, UNLIMITED, math.inf, thread_count(None)
-    )
+    limits = core.Limits(1, UNLIMITED, math.inf)
+    minimizer = core.Minimizer(start, objective.source(), None, limits, thread_count(None))
     ending, step = minimizer.minimize_along(along)
     status = Status(ending)
     gradient: Any = minimizer.view_gradient() if objective.has_gradient else None

@@ -7,6 +7,9 @@ import numpy as np
 
 from conjgrad._arguments import Array, finite, real_array
 from conjgrad._compiled import Compiled
+from conjgrad._data import Data
+from conjgrad._isa import core
+from conjgrad._network import NetworkObjective
 from conjgrad._returns import as_pair, as_value, as_vector
 
 Jac: TypeAlias = Callable[..., Any] | bool | None
@@ -14,19 +17,21 @@ _CheckedJac: TypeAlias = Callable[..., Any] | Literal[True] | None
 
 
 class Objective:
-    def __init__(self, fun: Callable[..., Any], jac: Jac, args: object) -> None:
+    def __init__(self, fun: Callable[..., Any], jac: Jac, args: object, data: object = ()) -> None:
         if not callable(fun):
             raise TypeError(f"fun must be callable, not {type(fun).__name__}")
         if not (jac is None or isinstance(jac, bool | np.bool_) or callable(jac)):
             raise TypeError(f"jac must be True, a callable, or None for differences, not {jac!r}")
         self._fun = fun
         self._jac: _CheckedJac = jac if callable(jac) else True if jac else None
-        self._args = args if isinstance(args, tuple) else (args,)  # a lone argument, as in SciPy
-        if isinstance(fun, Compiled):
+        self._data = Data(data, args)
+        self._args = self._data.whole
+        self.rows = fun._rows if isinstance(fun, NetworkObjective) else self._data.rows
+        if isinstance(fun, Compiled | NetworkObjective):
             if self._args or callable(jac):
                 raise ValueError(
-                    "a Compiled objective takes neither args nor a jac function: "
-                    "it has its data pointer, and fills in its own gradient"
+                    "a Compiled or network objective takes neither args nor a jac function, nor "
+                    "data: it has its own data, and fills in its own gradient"
                 )
             self._jac = True
 
@@ -35,13 +40,15 @@ class Objective:
         return self._jac is not None
 
     def start(self, x: object, name: str) -> Array:
-        return finite(
-            real_array(x, name, np.float64 if isinstance(self._fun, Compiled) else None), name
-        )
+        if isinstance(self._fun, NetworkObjective):
+            return finite(self._fun.network._weights(x, name), name)
+        dtype = np.float64 if isinstance(self._fun, Compiled) else None
+        return finite(real_array(x, name, dtype), name)
 
-    def for_core(self) -> tuple[Callable[..., Any] | tuple[int, int], _CheckedJac, tuple[Any, ...]]:
-        fun = self._fun._addresses if isinstance(self._fun, Compiled) else self._fun
-        return fun, self._jac, self._args
+    def source(self) -> core.Source:
+        if isinstance(self._fun, Compiled | NetworkObjective):
+            return self._fun._source()
+        return core.Callbacks(self._fun, self._jac, self._data.for_core())
 
     def value(self, x: Array) -> float:
         returned = self._fun(x.copy(), *self._args)

@@ -7,7 +7,7 @@ import numpy as np
 
 from conjgrad._arguments import UNLIMITED, optional_callable
 from conjgrad._isa import core
-from conjgrad._results import History
+from conjgrad._results import History, State
 
 
 class Observers:
@@ -24,9 +24,26 @@ class Observers:
         self._history = history
         self._progress = progress
 
+    def watch_descent(
+        self, runner: core.Minimizer | core.Fitter, most_steps: int | None
+    ) -> tuple[int, History | None]:
+        weight = "damping" if isinstance(runner, core.Fitter) else "beta"
+        status, history = self.run(
+            runner,
+            ("fun", "gradient_norm", "step", weight, "nfev", "time"),
+            lambda: State(
+                runner.copy_x(), runner.value, runner.copy_gradient(), runner.nit, runner.evaluated
+            ),
+            lambda: f"fun={runner.value:.6g}, gradient={runner.gradient_norm:.2g}",
+            most_steps,
+        )
+        if history is not None:
+            history["nfev"] = history["nfev"].astype(np.int64)
+        return status, history
+
     def run(
         self,
-        runner: core.Minimizer | core.Solver,
+        runner: core.Minimizer | core.Fitter | core.Solver,
         columns: Sequence[str],
         state: Callable[[], object],
         figures: Callable[[], str],

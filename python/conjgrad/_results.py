@@ -25,6 +25,7 @@ class Status(enum.IntEnum):
     INDEFINITE_MATRIX = 11
     INCONSISTENT = 12
     STAGNATION = 13
+    MAX_EPOCHS = 14
 
     def __str__(self) -> str:
         return self.name
@@ -78,7 +79,7 @@ class _Outcome:
         return self.status == Status.CONVERGED
 
     def __repr__(self) -> str:
-        names = ["success", *(field.name for field in fields(self))]
+        names = ["success", *(field.name for field in fields(self) if field.repr)]
         width = max(map(len, names))
         with np.printoptions(threshold=8, edgeitems=3):
             return "\n".join(

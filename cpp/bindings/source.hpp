@@ -1,0 +1,19 @@
+// An objective that the core evaluates by itself, as an object that Python can hold and pass on.
+#pragma once
+
+#include "bindings/arrays.hpp"
+#include "solvers/objective.hpp"
+
+namespace conjgrad {
+
+class Source {
+ public:
+  virtual ~Source() = default;
+  // For one run. The source must outlive it.
+  virtual std::unique_ptr<Objective> objective(const ArraySpace& arrays, Budget& budget,
+                                               int threads) = 0;
+  // Whether it calls Python.
+  virtual bool interpreted() const { return false; }
+};
+
+}  // namespace conjgrad

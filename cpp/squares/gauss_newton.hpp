@@ -1,0 +1,91 @@
+// Gauss-Newton steps within a trust region, in variables scaled by the Jacobian's columns.
+#pragma once
+
+#include "linesearch/line.hpp"
+#include "squares/damped.hpp"
+#include "squares/fit.hpp"
+#include "squares/model.hpp"
+
+namespace conjgrad {
+
+class GaussNewton final : public Fit {
+ public:
+  GaussNewton(Residuals& residuals, Budget& budget, Numbers x0, const FitOptions& options);
+
+  std::optional<Status> check() override;
+  bool step() override;
+
+  Numbers x() const override { return numbers(here_.x); }
+  Numbers residuals() const override { return numbers(here_.residuals); }
+  double cost() const override { return here_.cost / model_.loss.unit / model_.loss.unit; }
+  std::vector<double> gradient() const override;
+  const JacobianView& jacobian() const override { return here_.jacobian.view; }
+  Numbers jacobian_accuracy() const override { return numbers(here_.jacobian.accuracy); }
+  std::vector<double> row_factors() const override;
+
+ private:
+  // A step, and what the linear model expects of it.
+  struct Proposal {
+    VectorXd move;
+    double length;  // in the scaled variables
+    double damping;
+    VectorXd change;  // of the weighted residuals
+    double gain;
+  };
+
+  // An undamped proposal, and the move that came of it.
+  struct Stride {
+    VectorXd move, change, taken;
+  };
+
+  bool take(Trial trial, const Proposal& proposal);
+  bool extrapolate(const Stride& before, const Proposal& proposal);
+  bool move_to(Trial trial);
+  void forget_scaling();
+  DampedSolver& solver();
+  Proposal propose(const DampedStep& step) const;
+  // Whether the cost could show its gain.
+  bool visible(const Proposal& proposal) const { return proposal.gain > 4 * cost_noise(rounding_); }
+  std::pair<Trial, double> attempt(const Proposal& proposal);
+  void adapt(const Proposal& proposal, double gain, double misfit);
+  bool polish(const Proposal& proposal);
+
+  bool negligible(const Proposal& proposal, double tolerance) const;
+  std::optional<Status> refine();
+  std::optional<Status> diagnose();
+  std::optional<Status> vouch();
+
+  // Room for this many trials, and then a central Jacobian.
+  std::optional<Status> refusal(Index trials);
+  double residual_norm() const { return std::sqrt(2 * here_.cost); }
+  double cost_noise(double rounding) const;
+
+  Budget& budget_;
+  FitOptions options_;
+  Model model_;
+  VectorXd start_;
+
+  Linearized here_;
+  bool rough_ = false;   // whether its Jacobian is from forward differences
+  VectorXd norms_;       // of the columns
+  double rounding_ = 0;  // the likely norm of the residuals' errors
+
+  VectorXd peaks_;        // the largest that each norm has been
+  VectorXd recent_;       // the same since the scaling was last forgotten
+  VectorXd scale_;        // that, but never 0
+  double radius_ = 0;     // in the scaled variables
+  double softening_ = 1;  // the least share of a row's weight that a robust Hessian keeps
+  VectorXd weights_;      // of the rows, in that Hessian
+  std::unique_ptr<DampedSolver> solver_;
+  std::optional<Proposal> proposal_;
+  std::optional<Stride> stride_;  // the last
+
+  std::optional<Status> limit_;
+  bool stuck_ = false;
+  bool blocked_ = false;              // whether the last trial was not finite
+  double polished_gain_ = kInfinity;  // the least among the latest steps that were not visible
+  int misses_ = 0;                    // such steps in a row that did not lower it
+  double cost_at_restart_ = kInfinity;
+};
+
+}  // namespace conjgrad

@@ -1,0 +1,78 @@
+"""Scales inputs and targets, and converts weights between the scaled data and the data as given."""
+
+from typing import Any
+
+import numpy as np
+
+from conjgrad._arguments import Array
+from conjgrad._network import Network
+from conjgrad._tables import Scaling
+
+_BLOCK_ENTRIES = 2**18
+
+
+def unscaled(columns: int) -> Scaling:
+    return Scaling(np.zeros(columns), np.ones(columns))
+
+
+def standardize(table: Any, weights: Array | None) -> Scaling:
+    """To a weighted mean of 0 and a deviation of 1. Sparse columns are only scaled."""
+    rows, columns = table.shape
+    shares = np.full(rows, 1 / rows) if weights is None else weights / weights.sum()
+    if not isinstance(table, np.ndarray):
+        return Scaling(np.zeros(columns), _inverse(_nonzero_size(table, shares)))
+
+    # About one of the rows, so that a constant column comes out exactly constant.
+    origin = table[np.argmax(shares)].astype(np.float64)
+    step = max(_BLOCK_ENTRIES // columns, 1)
+    blocks = [slice(first, first + step) for first in range(0, rows, step)]
+    mean = origin + sum(np.einsum("i,ij", shares[rows], table[rows] - origin) for rows in blocks)
+    unit = np.where(mean != origin, np.abs(mean - origin), 1)  # keeps the squares in range
+    variance = sum(
+        np.einsum("i,ij", shares[rows], ((table[rows] - mean) / unit) ** 2) for rows in blocks
+    )
+    deviation = unit * np.sqrt(variance)
+    # The size of a column that has not varied is the best guess at how it will.
+    constant = deviation <= 4 * np.finfo(table.dtype).eps * np.abs(mean)
+    return Scaling(mean, _inverse(np.where(constant, np.abs(mean), deviation)))
+
+
+def by_mean(counts: Array, weights: Array | None) -> Scaling:
+    return Scaling(np.zeros(counts.shape[1]), _inverse(np.average(counts, 0, weights)))
+
+
+def _nonzero_size(table: Any, shares: Array) -> Array:
+    """The root mean square of what is there. A deviation would blow up the rarest columns."""
+    counted = np.repeat(shares, np.diff(table.indptr)) * (table.data != 0)
+    squares = np.bincount(
+        table.indices, counted * table.data.astype(np.float64) ** 2, table.shape[1]
+    )
+    return np.sqrt(squares * _inverse(np.bincount(table.indices, counted, table.shape[1])))
+
+
+def _inverse(sizes: Array) -> Array:
+    return 1 / np.where(sizes > 1e-300, sizes, 1)
+
+
+def to_given(network: Network, weights: Array, inputs: Scaling, targets: Scaling) -> Array:
+    """Weights that do to the data as given what `weights` do to the scaled data."""
+    given = weights.astype(np.float64)
+    layers = network.unpack(given)
+    matrix, biases = layers[0]
+    matrix *= inputs.scale[:, np.newaxis]
+    biases -= np.einsum("i,ij", inputs.shift, matrix)
+    matrix, biases = layers[-1]
+    if network.loss == "poisson":
+        biases -= np.log(targets.scale)
+    else:
+        matrix /= targets.scale
+        biases[:] = biases / targets.scale + targets.shift
+    return given.astype(weights.dtype)
+
+
+def to_scaled(network: Network, given: Array, inputs: Scaling, targets: Scaling) -> Array:
+    return to_given(network, given, _undone(inputs), _undone(targets))
+
+
+def _undone(scaling: Scaling) -> Scaling:
+    return Scaling(-scaling.shift * scaling.scale, 1 / scaling.scale)
