@@ -72,9 +72,18 @@ def test_unscaled_features_a_constant_column_and_a_dataframe(kind, y):
 
 def test_auto_does_not_fit_the_noise():
     inputs, y = datasets.make_regression(4000, 20, noise=150, random_state=0)
-    best = linear_model.Ridge().fit(inputs[:500], y[:500]).score(inputs[500:], y[500:])
-    models = [MLPRegressor(random_state=seed).fit(inputs[:500], y[:500]) for seed in range(5)]
-    assert np.mean([model.score(inputs[500:], y[500:]) for model in models]) > best - 0.1
+    automatic, to_the_end = (
+        np.mean(
+            [
+                MLPRegressor(solver=solver, random_state=seed)
+                .fit(inputs[:500], y[:500])
+                .score(inputs[500:], y[500:])
+                for seed in range(5)
+            ]
+        )
+        for solver in ("auto", "cg")
+    )
+    assert automatic > to_the_end + 0.2
 
 
 def test_auto_picks_by_size_unless_a_rate_or_batch_is_set():
