@@ -94,6 +94,17 @@ class ArraySpace {
     return borrow(py::reinterpret_borrow<py::array>(object).data());
   }
 
+  // Over None, or a pair of numbers or arrays. The caller keeps them alive.
+  std::optional<Box> box(const py::object& bounds) const {
+    if (bounds.is_none()) return std::nullopt;
+    const auto side = [&](int index) -> Box::Side {
+      const py::object bound = bounds[py::int_(index)];
+      if (py::isinstance<py::float_>(bound)) return {.uniform = bound.cast<double>()};
+      return {lend(bound)};
+    };
+    return Box{side(0), side(1)};
+  }
+
  private:
   py::dtype dtype_;
   std::vector<py::ssize_t> shape_;

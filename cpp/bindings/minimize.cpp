@@ -56,18 +56,22 @@ class Callbacks final : public Source {
 
 class Minimizer {
  public:
-  Minimizer(const py::array& x0, Source& source, std::optional<BatchOptions> batches, Limits limits,
-            int threads)
+  // `bounds` is None, or a lower and an upper bound, each a number or an array like x0.
+  Minimizer(const py::array& x0, Source& source, py::object bounds,
+            std::optional<BatchOptions> batches, Limits limits, int threads)
       : arrays(x0, threads),
         budget(limits, check_signals),
         interpreted_(source.interpreted()),
         batches_(batches),
+        bounds_(std::move(bounds)),
+        box_(arrays.box(bounds_)),
         exchange_(arrays),
         objective_(objective_of(source, threads)),
-        here(arrays.space(), *objective_, budget, arrays.lend(x0)) {}
+        here(arrays.space(), *objective_, budget, arrays.lend(x0), box_ ? &*box_ : nullptr) {}
 
-  void configure(std::optional<double> gtol, double max_move, const py::object& preconditioner) {
-    options_ = {gtol, max_move};
+  void configure(std::optional<double> gtol, double max_move, const py::object& preconditioner,
+                 bool end_evaluated) {
+    options_ = {gtol, max_move, {}, end_evaluated};
     if (preconditioner.is_none()) return;
     options_.preconditioner = exchange_.wrap(preconditioner, "the preconditioner's result");
   }
@@ -171,6 +175,8 @@ class Minimizer {
 
   bool interpreted_;
   std::optional<BatchOptions> batches_;
+  py::object bounds_;
+  std::optional<Box> box_;
   Exchange exchange_;
   std::unique_ptr<Objective> objective_;
 
@@ -200,9 +206,13 @@ void register_minimize(py::module_& module) {
 
   using Self = const Minimizer&;
   py::class_<Minimizer>(module, "Minimizer", py::module_local())
-      .def(py::init<const py::array&, Source&, std::optional<BatchOptions>, Limits, int>(),
+      .def(py::init<const py::array&, Source&, py::object, std::optional<BatchOptions>, Limits,
+                    int>(),
            py::keep_alive<1, 3>())
-      .def("configure", &Minimizer::configure)
+      .def("configure", &Minimizer::configure, py::arg(), py::arg(), py::arg(),
+           py::arg("end_evaluated") = false)
+      .def("renew",
+           [](Minimizer& self, Limits limits) { self.budget = Budget(limits, check_signals); })
       .def("use_beta", &Minimizer::use_beta)
       .def("use_memory", &Minimizer::use_memory)
       .def("use_rate", &Minimizer::use_rate)
@@ -215,9 +225,9 @@ void register_minimize(py::module_& module) {
       .def("minimize_along", &Minimizer::minimize_along)
       .def("history", &Minimizer::history)
       .def("copy_x", [](Self self) { return self.arrays.copy(self.here.x); })
-      .def("copy_gradient", [](Self self) { return self.arrays.copy(self.here.gradient); })
+      .def("copy_gradient", [](Self self) { return self.arrays.copy(self.here.whole_gradient); })
       .def("view_x", [](Self self) { return self.arrays.view(self.here.x); })
-      .def("view_gradient", [](Self self) { return self.arrays.view(self.here.gradient); })
+      .def("view_gradient", [](Self self) { return self.arrays.view(self.here.whole_gradient); })
       .def_property_readonly("value", [](Self self) { return self.here.value; })
       .def_property_readonly("gradient_norm", [](Self self) { return self.here.gradient_norm; })
       .def_property_readonly("evaluated", [](Self self) { return self.here.evaluated; })

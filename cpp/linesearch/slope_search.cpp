@@ -15,7 +15,7 @@ class Bracket {
 
   // The next sample; nothing once the search can go no further.
   std::optional<Sample> next() {
-    if (trials_ >= kMaxTrials || collapsed() || unbounded()) return std::nullopt;
+    if (trials_ >= kMaxTrials || collapsed() || unbounded() || misled()) return std::nullopt;
     affordable_ = line_.affordable();
     if (!affordable_) return std::nullopt;
     const double step = trials_ == 0 ? search_.first_step : high_ ? inner_step() : outer_step();
@@ -73,6 +73,7 @@ class Bracket {
   Found give_up() {
     if (!affordable_) return {Ending::unaffordable};
     if (unbounded()) return {Ending::unbounded};
+    if (misled()) return {Ending::unresolved};
     const Sample& origin = search_.origin;
     const Ending cause = obstacle();
     if (best_ && (best_->value < origin.value - noise() ||
@@ -112,6 +113,9 @@ class Bracket {
   bool unbounded() const {
     return last_.value == -kInfinity || (!high_ && low_.step >= search_.horizon);
   }
+
+  // A search that only ever backs toward a guessed origin is chasing that guess's error.
+  bool misled() const { return search_.guessed && trials_ >= 4 && low_.step == 0; }
 
   // Small entries of x resolve finer steps than its largest does, so they get a few trials more.
   bool collapsed() const {

@@ -39,13 +39,15 @@ bool BatchDescent::step() {
   if (std::isnan(here_.gradient_norm) || exploded()) return recover();
   epoch_value_ += here_.value * rows.size() / batches_.rows;
 
-  Vector z = here_.gradient;
+  // Not the projection: a batch that pushes outward must count against those that do not.
+  const Vector& gradient = here_.whole_gradient;
+  Vector z = gradient;
   if (options_.preconditioner)
-    here_.space.copy(z = here_.space.allocate(), options_.preconditioner(here_.gradient));
+    here_.space.copy(z = here_.space.allocate(), options_.preconditioner(gradient));
   const double rate = this->rate(z);
-  const Heading heading = updates_.next(z, here_.gradient, rate);
+  const Heading heading = updates_.next(z, gradient, rate);
   taken_ = std::fmin(1, options_.max_move / heading.reach);
-  here_.space.place(here_.x, here_.x, taken_, updates_.update());
+  here_.space.place(here_.x, here_.x, taken_, updates_.update(), here_.box);
   last_step = taken_ * rate;
   wandered_ += last_step * last_step;
   last_beta = steps_++ > 0 ? rate_options_.momentum : 0;
@@ -63,7 +65,7 @@ bool BatchDescent::recover() {
     trouble_ = here_.value == -kInfinity ? Status::unbounded : Status::diverged;
     return false;
   }
-  here_.space.place(here_.x, here_.x, -std::exchange(taken_, 0), updates_.update());
+  here_.space.place(here_.x, here_.x, -std::exchange(taken_, 0), updates_.update(), here_.box);
   updates_.reset();
   factor_ /= 2;
   return false;
@@ -107,15 +109,18 @@ void BatchDescent::adapt_to_curvature(const Vector& z) {
 // From the same batch's gradient a step away. Infinite if that is not finite.
 double BatchDescent::curvature_along(const Vector& z, double step) {
   Space& space = here_.space;
-  const Vector moved = here_.objective.evaluate({here_.x, -step, z}, spare_).gradient;
+  const Point ahead{here_.x, -step, z, here_.box};
+  const Vector moved = here_.objective.evaluate(ahead, spare_).gradient;
   if (!moved) return kInfinity;
   const double unit = unit_for(space.max_norm(z));
-  const Term change[] = {{unit, &moved}, {-unit, &here_.gradient}}, length{unit, &z};
+  const Term change[] = {{unit, &moved}, {-unit, &here_.whole_gradient}};
   space.combine(spare_, change, z);
   if (options_.preconditioner) space.copy(spare_, options_.preconditioner(spare_));
   const double response = space.dot(spare_, spare_);
-  const double curvature =
-      std::sqrt(response / space.combine(spare_, {&length, 1}, z).square) / step;
+  if (response == 0) return 0;
+  ahead.write(space, spare_);
+  const Term move[] = {{unit / step, &spare_}, {-unit / step, &here_.x}};
+  const double curvature = std::sqrt(response / space.combine(spare_, move, z).square) / step;
   return std::isnan(curvature) ? kInfinity : curvature;
 }
 

@@ -48,7 +48,7 @@ std::optional<Status> Descent::examine(std::optional<Status> trouble) {
       here_.objective.gradient_source() != Gradient::given) {
     trouble = Status::precision_limit;
   }
-  if (const auto limit = here_.refusal(kProbeEvaluations)) return limit;
+  if (const auto limit = here_.refusal(kProbeEvaluations + (here_.box ? 1 : 0))) return limit;
   const bool trustworthy = stopping_.trustworthy();
   const Negligible negligible = stopping_.tolerance(trouble.has_value());
   const Probe found = probe(here_, workspace(), negligible, options_.max_move);

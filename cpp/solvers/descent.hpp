@@ -12,6 +12,7 @@ struct DescentOptions {
   std::optional<double> gtol = {};
   double max_move = kInfinity;  // of any coordinate, in one step
   Preconditioner preconditioner = {};
+  bool end_evaluated = false;  // spares a short run the evaluation of an interpolated last point
 };
 
 // A stepper that moves an Iterate.

@@ -10,6 +10,7 @@
 #include <memory>
 #include <optional>
 
+#include "linesearch/line.hpp"
 #include "solvers/objective.hpp"
 #include "vector/host_space.hpp"
 
@@ -23,6 +24,7 @@ class FiniteDifferences final : public Objective {
 
   Evaluation evaluate(const Point& point, const Vector& spare) override {
     point.write(space_, x_);
+    box_ = point.box;
     centre_ = value({x_}, spare);
     if (!std::isfinite(centre_)) return {centre_, nullptr};
     ++budget_.gradients;
@@ -34,6 +36,7 @@ class FiniteDifferences final : public Objective {
     const Index per_coordinate = central_ ? 2 : 1;
     for (Index i = 0; i < space_.size(); ++i) {
       reserved_ = reserve + per_coordinate * (space_.size() - i - 1) + (started_ ? cost() : 0);
+      if (box_) fence(i);
       entries<T>(spare)[i] = static_cast<T>(partial(entries<T>(x_)[i]));
       budget_.poll();
     }
@@ -74,7 +77,7 @@ class FiniteDifferences final : public Objective {
 
   Difference shift(T& coordinate, double step) {
     const T original = coordinate;
-    coordinate = static_cast<T>(original + step);
+    coordinate = static_cast<T>(std::clamp(original + step, lower_, upper_));
     const Difference difference{double{coordinate} - original, value({x_}, nullptr) - centre_};
     coordinate = original;
     return difference;
@@ -100,8 +103,30 @@ class FiniteDifferences final : public Objective {
     }
   };
 
+  void fence(Index i) {
+    const auto at = [i](const Box::Side& side) {
+      return side.entries ? entries<T>(side.entries)[i] : side.uniform;
+    };
+    lower_ = at(box_->lower);
+    upper_ = at(box_->upper);
+  }
+
+  // The step itself if it fits; or else toward the further bound, and no further than that.
+  double inward(double coordinate, double step) const {
+    const double above = upper_ - coordinate, below = coordinate - lower_;
+    return step <= above || above >= below ? std::min(step, above) : -std::min(step, below);
+  }
+
   Straddle straddle(T& coordinate, double step) {
-    return {step, shift(coordinate, step), shift(coordinate, -step)};
+    if (coordinate - step >= lower_ && coordinate + step <= upper_) {
+      return {step, shift(coordinate, step), shift(coordinate, -step)};
+    }
+    // By a bound, a parabola through two points on one side stands in for the other.
+    const double inside = inward(coordinate, 2 * step);
+    const Difference near = shift(coordinate, inside / 2), far = shift(coordinate, inside);
+    if (near.run == 0 || near.run == far.run) return {step, far, {-far.run, -far.rise}};
+    const double bend = (far.rise / far.run - near.rise / near.run) / (far.run - near.run);
+    return {step, near, {-near.run, 2 * bend * near.run * near.run - near.rise}};
   }
 
   // The slope, if a straddle and one a quarter as wide lie on nearly one parabola.
@@ -113,9 +138,10 @@ class FiniteDifferences final : public Objective {
   }
 
   double partial(T& coordinate) {
+    if (lower_ == upper_) return 0;
     const double size = std::isnormal(coordinate) ? std::abs(coordinate) : x_size_;
     if (!central_) {
-      const auto [run, rise] = shift(coordinate, std::sqrt(epsilon()) * size);
+      const auto [run, rise] = shift(coordinate, inward(coordinate, std::sqrt(epsilon()) * size));
       if ((std::isfinite(rise) && std::abs(rise) > resolution()) || !affords(2)) return rise / run;
     }
     // A coordinate near zero may be small by nature, or be added to something large that swallows a
@@ -164,6 +190,8 @@ class FiniteDifferences final : public Objective {
   Budget& budget_;
   std::unique_ptr<Objective> function_;
   Vector x_;
+  const Box* box_ = nullptr;
+  double lower_ = -kInfinity, upper_ = kInfinity;  // of the coordinate at hand
   ValuePrecision precision_;
   bool central_ = false;
   bool started_ = false;

@@ -8,12 +8,15 @@
 
 namespace conjgrad {
 
-Iterate::Iterate(Space& space, Objective& objective, Budget& budget, const Vector& start)
+Iterate::Iterate(Space& space, Objective& objective, Budget& budget, const Vector& start,
+                 const Box* box)
     : space(space),
       objective(objective),
       budget(budget),
+      box(box),
       x(space.allocate()),
       gradient(space.allocate()),
+      whole_gradient(box ? space.allocate() : gradient),
       best_x_(space.allocate()) {
   space.copy(x, start);
   x_norm = space.max_norm(x);
@@ -49,9 +52,10 @@ void Iterate::accept_start() {
 }
 
 void Iterate::evaluate_here() {
-  const Evaluation evaluation = objective.evaluate({x}, gradient);
-  value = evaluation.value;
-  evaluation.gradient ? space.copy(gradient, evaluation.gradient) : space.fill(gradient, kNaN);
+  const Evaluation found = objective.evaluate({.x = x, .box = box}, whole_gradient);
+  value = found.value;
+  found.gradient ? space.copy(whole_gradient, found.gradient) : space.fill(whole_gradient, kNaN);
+  if (box) space.project(gradient, whole_gradient, x, *box);
   gradient_norm = space.max_norm(gradient);
   evaluated = true;
   if (!std::isnan(gradient_norm)) note(value, 0);
@@ -76,8 +80,23 @@ void Iterate::settle() {
   budget.values_left() >= 2 * objective.cost() ? evaluate() : retreat();
 }
 
+Iterate::Chord Iterate::chord(const Vector& direction, Heading heading, double step) {
+  if (!box) return {heading, step, kInfinity, false};
+  for (int attempt = 0;; ++attempt, step /= 4) {
+    const Confined free = space.confine({direction, x, whole_gradient, box, step});
+    if (step <= free.room || attempt == 8) {
+      return {free.heading, std::min(step, free.room), free.room, false};
+    }
+    if (free.cut_slope < 0) return {cut(direction, free.heading, step), step, step, true};
+  }
+}
+
+Heading Iterate::cut(const Vector& direction, Heading heading, double step) {
+  return box ? space.confine({direction, x, whole_gradient, box, step, true}).heading : heading;
+}
+
 Sample Iterate::sample(const Vector& direction, double step, const Vector& spare) {
-  const Evaluation trial = objective.evaluate({x, step, direction}, spare);
+  const Evaluation trial = objective.evaluate({x, step, direction, box}, spare);
   trial_gradient_ = trial.gradient;
   const Sample sample{step, trial.value,
                       trial.gradient ? space.dot(trial.gradient, direction) : kNaN};
@@ -86,7 +105,7 @@ Sample Iterate::sample(const Vector& direction, double step, const Vector& spare
 }
 
 double Iterate::value_at(const Vector& direction, double step, const Vector& spare) {
-  const double trial = objective.value({x, step, direction}, spare);
+  const double trial = objective.value({x, step, direction, box}, spare);
   if (std::isfinite(trial)) note(trial, step);
   return trial;
 }
@@ -94,6 +113,8 @@ double Iterate::value_at(const Vector& direction, double step, const Vector& spa
 Moved Iterate::advance(Move move, const Sample& trial, double ratio) {
   move.x = x;
   move.gradient = gradient;
+  move.whole_gradient = whole_gradient;
+  move.box = box;
   move.trial_gradient = trial_gradient_;
   move.trial_step = trial.step;
   move.ratio = ratio;
@@ -118,7 +139,7 @@ Moved Iterate::advance(Move move, const Sample& trial, double ratio) {
 
 void Iterate::stay(const Vector& direction) {
   if (best_step() == 0) return;
-  space.place(best_x_, x, *best_step_, direction);
+  space.place(best_x_, x, *best_step_, direction, box);
   best_step_.reset();
 }
 
@@ -128,6 +149,7 @@ Search Iterate::search(const Heading& heading, double max_move) const {
           .horizon = horizon() / heading.reach,
           .x_size = x_norm / heading.reach,
           .short_step = 1e-3 * std::max(x_norm, 1e-3 * start_size_) / heading.reach,
+          .guessed = !evaluated,
           .epsilon = space.epsilon()};
 }
 
@@ -166,6 +188,7 @@ void Iterate::update_noise() {
 void Iterate::exchange(Archive& archive) {
   archive.vector("x", x);
   archive.vector("gradient", gradient);
+  if (box) archive.vector("whole_gradient", whole_gradient);
   archive.number("value", value);
   archive.number("x_norm", x_norm);
   archive.number("gradient_norm", gradient_norm);

@@ -10,14 +10,17 @@ namespace conjgrad {
 
 class Iterate {
  public:
-  Iterate(Space& space, Objective& objective, Budget& budget, const Vector& start);
+  Iterate(Space& space, Objective& objective, Budget& budget, const Vector& start,
+          const Box* box = nullptr);
 
   Space& space;
   Objective& objective;
   Budget& budget;
+  const Box* const box;  // may be null; the start must lie within it
 
   Vector x;
-  Vector gradient;
+  Vector gradient;        // in a box, the projected one: all that most of a solver needs to know
+  Vector whole_gradient;  // the same vector, unless there is a box
   double value = 0;
   double x_norm = 0;
   double gradient_norm = 0;
@@ -46,6 +49,18 @@ class Iterate {
   std::optional<Status> refusal(int evaluations = 1) {
     return budget.refusal((evaluations + 1) * objective.cost());
   }
+
+  // In a box, a line runs straight to where `step` along the direction would end once clipped, and
+  // so may take up any number of bounds at once. The step shrinks until that line goes downhill.
+  struct Chord {
+    Heading heading;
+    double step;
+    double room;  // the longest step that stays inside
+    bool cut;
+  };
+  Chord chord(const Vector& direction, Heading heading, double step);
+  // The same for a step that is taken whatever its slope.
+  Heading cut(const Vector& direction, Heading heading, double step);
 
   // Look along a direction, and then either `advance` along it or `stay`.
   Sample sample(const Vector& direction, double step, const Vector& spare);

@@ -16,31 +16,63 @@ LineDescent::LineDescent(Iterate& here, DescentOptions options,
 bool LineDescent::step() {
   const Aim aim = detour_.slope < 0 ? Aim{std::exchange(detour_, {}), 1} : direction_->aim();
   if (!(aim.heading.slope < 0)) return fail(uphill(aim.heading));
-  const Found found = find_step(aim);
+  const Vector direction = direction_->workspace().direction;
+  const double likeliest = first_step(aim), cap = options_.max_move / aim.heading.reach;
+  Iterate::Chord line = here_.chord(direction, aim.heading, std::min(boldness_ * likeliest, cap));
+  line.step = std::clamp(likeliest, line.step, line.room);
+  if (!(line.heading.slope < 0)) return fail(Status::precision_limit);
+
+  const Found found = search_along(line);
   if (found.ending != Ending::found) {
-    here_.stay(direction_->workspace().direction);
+    here_.stay(direction);
     return fail(here_.diagnose(found.ending));
   }
   const double step = found.ratio * found.sample.step;
   const Moved moved = here_.advance(direction_->plan(), found.sample, found.ratio);
   shortcut_.record(found.ratio);
-  direction_->learn(aim.heading, step, moved);
+  direction_->learn(line.heading, step, moved);
+  if (here_.box) adapt_boldness(line, found.sample);
   last_step = step * aim.unit;
   last_beta = aim.beta;
-  return succeed(aim.heading, step, moved, direction_->gain_left());
+  return succeed(line.heading, step, moved, direction_->gain_left());
 }
 
-Found LineDescent::find_step(const Aim& aim) {
+double LineDescent::first_step(const Aim& aim) const {
+  const bool informed = aim.step > 0 && aim.step * aim.heading.reach < here_.horizon();
+  const bool cautious = line_search_ == LineSearch::exact;
+  return informed ? aim.step : here_.blind_step(aim.heading, cautious);
+}
+
+// A chord that is too long leaves the valley, and its search then reaches no bound at all. One that
+// is too short ends while the line is still steep.
+void LineDescent::adapt_boldness(const Iterate::Chord& line, const Sample& taken) {
+  if (taken.step < line.room && line.cut) {
+    boldness_ = std::min(boldness_, 1.0) * std::clamp(taken.step / line.room, 1e-3, 0.25);
+  } else if (taken.step >= line.room && taken.slope < 0.9 * line.heading.slope) {
+    boldness_ = std::min(4 * boldness_ * std::max(taken.step / line.step, 1.0), 1e8);
+  } else {
+    boldness_ = std::min(8 * boldness_, 1.0);
+  }
+}
+
+Found LineDescent::search_along(const Iterate::Chord& line) {
   const auto [direction, spare] = direction_->workspace();
   Ray ray(here_, direction, spare);
-  Search search = here_.search(aim.heading, options_.max_move);
+  Search search = here_.search(line.heading, options_.max_move);
   search.cautious = line_search_ == LineSearch::exact;
-  const bool informed = aim.step > 0 && aim.step < search.horizon;
-  search.first_step = informed ? aim.step : here_.blind_step(aim.heading, search.cautious);
+  search.first_step = line.step;
+  search.max_step = std::min(search.max_step, line.room);
 
   if (line_search_ != LineSearch::exact) {
-    OneEvaluationRule* shortcut = line_search_ == LineSearch::automatic ? &shortcut_ : nullptr;
-    return wolfe_search(ray, search, here_.noise, direction_->flatness(), shortcut);
+    // Only the very end of a chord is on its bounds, so that is worth more than a line minimum.
+    const bool last = here_.budget.iterations + 1 == here_.budget.limits().iterations;
+    // Where values are lost in rounding, so are their differences, which interpolation magnifies.
+    const bool faint = here_.objective.gradient_source() != Gradient::given &&
+                       -line.step * line.heading.slope < 100 * here_.noise.at(here_.value);
+    const bool interpolate = line_search_ == LineSearch::automatic && !line.cut && !faint &&
+                             !(last && options_.end_evaluated);
+    const double flatness = line.cut ? 0.9 : direction_->flatness();
+    return wolfe_search(ray, search, here_.noise, flatness, interpolate ? &shortcut_ : nullptr);
   }
   if (here_.objective.gradient_source() == Gradient::given) {
     return exact_search(ray, search, here_.noise);
@@ -63,6 +95,7 @@ void LineDescent::exchange(Archive& archive) {
   Descent::exchange(archive);
   direction_->exchange(archive);
   archive.number("shortcut.inherited", shortcut_.inherited);
+  archive.number("boldness", boldness_);
   archive.number("detour.slope", detour_.slope);
   archive.number("detour.square", detour_.square);
   archive.number("detour.reach", detour_.reach);

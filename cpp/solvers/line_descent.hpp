@@ -23,12 +23,15 @@ class LineDescent final : public Descent {
   bool restart() override { return direction_->restart(); }
   Workspace workspace() override { return direction_->lend(); }
   bool follow(const Heading& heading) override;
-  Found find_step(const Aim& aim);
+  double first_step(const Aim& aim) const;
+  Found search_along(const Iterate::Chord& line);
+  void adapt_boldness(const Iterate::Chord& line, const Sample& taken);
 
   std::unique_ptr<Direction> direction_;
   LineSearch line_search_;
   OneEvaluationRule shortcut_;
-  Heading detour_;  // the probe's, if its slope is negative
+  Heading detour_;       // the probe's, if its slope is negative
+  double boldness_ = 1;  // in a box, the chord's step over the direction's own guess
 };
 
 }  // namespace conjgrad

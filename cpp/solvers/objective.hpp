@@ -17,9 +17,10 @@ struct Point {
   Vector x;
   double step = 0;
   Vector direction = {};
+  const Box* box = nullptr;  // outside which nothing may be evaluated
 
   void write(Space& space, const Vector& out) const {
-    direction ? space.place(out, x, step, direction) : space.copy(out, x);
+    direction ? space.place(out, x, step, direction, box) : space.copy(out, x);
   }
 };
 

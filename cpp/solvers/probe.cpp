@@ -14,7 +14,7 @@ bool disagrees(Iterate& here, const Workspace& work, const Sample& origin, Sampl
   const double rounding =
       here.noise.relative * std::max(std::abs(here.value), std::abs(here.start_value()));
   return std::abs(error) > 100 * rounding + explained &&
-         std::ranges::all_of(std::array{-0.61, 0.23}, [&](double fraction) {
+         std::ranges::all_of(std::array{here.box ? 0.61 : -0.61, 0.23}, [&](double fraction) {
            shaken = here.sample(work.direction, fraction * step, work.spare);
            return std::abs(trapezoid_error(origin, shaken) / (fraction * error) - 1) < 0.05;
          });
@@ -52,7 +52,9 @@ Probe probe_with(Shake shake, Iterate& here, const Workspace& work, Negligible n
   const auto shake_by = [&](double fraction, double at_zero) {
     if (shake == Shake::all_alike) space.fill(direction, size);
     space.jitter(direction, shake == Shake::all_alike ? direction : here.x, at_zero * size);
-    return here.sample(direction, std::min(fraction, max_move / size), work.spare);
+    const double step = std::min(fraction, max_move / size);
+    here.cut(direction, {}, step);
+    return here.sample(direction, step, work.spare);
   };
   const double fraction = std::sqrt(std::sqrt(space.epsilon()));
   Sample shaken = shake_by(fraction, std::cbrt(space.epsilon()));
@@ -76,7 +78,8 @@ Probe probe_with(Shake shake, Iterate& here, const Workspace& work, Negligible n
   }
   const Term term = shaken.finite() ? Term{1, &direction}
                                     : Term{-limit * unit_for(here.gradient_norm), &here.gradient};
-  const Heading heading = space.combine(direction, {&term, 1}, here.gradient);
+  const Heading heading =
+      here.cut(direction, space.combine(direction, {&term, 1}, here.gradient), 1);
   if (!(heading.slope < 0)) return {minimum};
   double move =
       std::fmin(negligible.absolute, negligible.relative / relative_reach * heading.reach);
@@ -90,10 +93,22 @@ Probe probe_with(Shake shake, Iterate& here, const Workspace& work, Negligible n
   return {look_ahead(here, work, heading, move, limit), heading};
 }
 
+// The gradient alone says which variables are held at their bounds. Releasing them must not help.
+bool lower_inside(Iterate& here, const Workspace& work, double max_move) {
+  const Term held[] = {{1, &here.whole_gradient}, {-1, &here.gradient}};
+  const double reach = here.space.combine(work.direction, held, here.gradient).reach;
+  if (reach == 0) return false;
+  const double move = std::min(std::cbrt(here.space.epsilon()) * here.size(), max_move);
+  const double value = here.value_at(work.direction, move / reach, work.spare);
+  here.stay(work.direction);
+  return value < here.value - 10 * here.noise.at(here.value);
+}
+
 }  // namespace
 
 Probe probe(Iterate& here, const Workspace& work, Negligible negligible, double max_move) {
   using enum Probe::Finding;
+  if (here.box && lower_inside(here, work, max_move)) return {saddle};
   const Probe first = probe_with(Shake::in_proportion, here, work, negligible, max_move);
   if ((first.finding != minimum && first.finding != flat) || here.space.size() == 1) return first;
   const Probe second = probe_with(Shake::all_alike, here, work, negligible, max_move);

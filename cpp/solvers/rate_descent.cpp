@@ -24,7 +24,7 @@ bool RateDescent::step() {
     const Heading plain{-here_.space.dot(z, here_.gradient), 0, here_.space.max_norm(z)};
     if (!(plain.slope < 0)) return fail(uphill(plain));
   }
-  const Heading heading = updates_.next(z, here_.gradient, rate);
+  const Heading heading = here_.cut(updates_.update(), updates_.next(z, here_.gradient, rate), 1);
   const double step = std::min(1.0, options_.max_move / heading.reach);
   const Sample trial = here_.sample(updates_.update(), step, change_);
   if (trial.value == -kInfinity || overshot(trial)) {
@@ -60,9 +60,11 @@ bool RateDescent::first_rate() {
   const Heading heading = here_.space.combine(updates_.update(), {&term, 1}, here_.gradient);
   if (!(heading.slope < 0)) return fail(uphill(heading));
 
+  const Iterate::Chord line = here_.chord(updates_.update(), heading, here_.blind_step(heading));
   Ray ray(here_, updates_.update(), change_);
-  Search search = here_.search(heading, options_.max_move);
-  search.first_step = here_.blind_step(heading);
+  Search search = here_.search(line.heading, options_.max_move);
+  search.first_step = line.step;
+  search.max_step = std::min(search.max_step, line.room);
   const Found found = wolfe_search(ray, search, here_.noise, 0.5);
   here_.stay(updates_.update());
   updates_.reset();

@@ -1,197 +1,12 @@
 #include "vector/host_space.hpp"
 
-#include <array>
 #include <cmath>
 
 #include "vector/memory.hpp"
-#include "vector/pack.hpp"
+#include "vector/step_kernels.hpp"
 
 namespace conjgrad {
 namespace {
-
-// A list length known to the compiler, which then keeps the list's sums in registers.
-template <int N>
-struct Fixed {
-  static constexpr int capacity = N + 1;
-  static constexpr bool prefetch = false;
-  constexpr operator int() const { return N; }
-};
-
-struct Counted {
-  static constexpr int capacity = kMaxMemory + 1;
-  static constexpr bool prefetch = true;  // the hardware follows only so many streams
-  int count;
-  operator int() const { return count; }
-};
-
-template <class Kernel>
-auto with_length(std::size_t length, const Kernel& kernel) {
-  switch (length) {
-    case 0: return kernel(Fixed<0>{});
-    case 1: return kernel(Fixed<1>{});
-    case 2: return kernel(Fixed<2>{});
-    case 3: return kernel(Fixed<3>{});
-    case 4: return kernel(Fixed<4>{});
-    default: return kernel(Counted{static_cast<int>(length)});
-  }
-}
-
-// A block's own copy of a list, with item(j) at j.
-template <class Length, class Item>
-[[gnu::always_inline]] inline auto list_of(Length length, const Item& item) {
-  std::array<decltype(item(0)), Length::capacity> list;
-  for (int j = 0; j < length; ++j) list[j] = item(j);
-  return list;
-}
-
-template <class Length>
-[[gnu::always_inline]] inline auto zeros(Length length) {
-  return list_of(length, [](int) { return Pack{}; });
-}
-
-// Reads x, g, d, the trial gradient, and any scaling and past; writes x, g, y and any kept point.
-template <class T, bool HasScaling, class Length>
-[[gnu::flatten]] void advance_block(const Move& move, Length past_count, Index begin, Index end,
-                                    double* out) {
-  T* const x = entries<T>(move.x);
-  T* const gradient = entries<T>(move.gradient);
-  T* const change = entries<T>(move.change);
-  T* const kept = entries<T>(move.kept);
-  const T* const direction = entries<T>(move.direction);
-  const T* const trial_gradient = entries<T>(move.trial_gradient);
-  const T* const scaling = entries<T>(move.scaling);
-  const auto past = list_of(past_count, [&](int j) { return entries<T>(move.past.directions[j]); });
-  const double step = move.ratio * move.trial_step, kept_step = move.kept_step;
-  const double ratio = move.ratio, unit = move.unit;
-  const bool scaled = move.scaled;
-
-  Pack x_norm{}, gradient_norm{}, dg{}, dy{}, gy{}, gg{}, yy{}, scaled_yy{}, scaled_dd{};
-  auto past_g = zeros(past_count), past_y = zeros(past_count);
-  for_packs(begin, end, [&](auto at) {
-    const Pack d = at(direction), old_x = at(x), trial = at(trial_gradient);
-    const Pack difference = trial - at(gradient);
-    const Pack new_x = old_x + step * d;
-    const Pack y = ratio * difference;
-    const Pack g = trial + (ratio - 1) * difference;
-    x_norm = max(x_norm, abs(new_x));
-    gradient_norm = max(gradient_norm, abs(g));
-    dg += d * g;
-    dy += d * y;
-    const Pack y_square = unit * y * y;
-    Pack hg = unit * g;
-    if constexpr (HasScaling) {
-      const Pack h = at(scaling, 1);
-      scaled_yy += y_square * h;
-      scaled_dd += d * d / h;
-      if (scaled) hg *= h;
-    }
-    gy += hg * y;
-    gg += hg * g;
-    yy += y_square;
-    for (int j = 0; j < past_count; ++j) {
-      if (Length::prefetch) at.prefetch(past[j]);
-      const Pack s = at(past[j]);
-      past_g[j] += s * g;
-      past_y[j] += s * y;
-    }
-    if (kept) at.store(kept, old_x + kept_step * d);
-    at.store(x, new_x);
-    at.store(gradient, g);
-    at.store(change, y);
-  });
-  for (const Pack norm : {x_norm, gradient_norm}) *out++ = lane_max(norm);
-  for (const Pack sum : {dg, dy, gy, gg, yy, scaled_yy, scaled_dd}) *out++ = lane_sum(sum);
-  for (int j = 0; j < past_count; ++j) *out++ = lane_sum(past_g[j]);
-  for (int j = 0; j < past_count; ++j) *out++ = lane_sum(past_y[j]);
-}
-
-// Reads g, d, the scaling and the changes; writes the scaling and the result.
-template <class T, class Length>
-[[gnu::flatten]] void rescale_block(const Rescale& job, Length count, Index begin, Index end,
-                                    double* out) {
-  T* const result = entries<T>(job.out);
-  T* const scaling = entries<T>(job.scaling);
-  const T* const gradient = entries<T>(job.gradient);
-  const T* const direction = entries<T>(job.direction);
-  const T* const newest = entries<T>(job.changes.back());
-  const auto changes = list_of(count, [&](int j) { return entries<T>(job.changes[j]); });
-  const auto weights = list_of(count, [&](int j) { return job.weights[j]; });
-  const double unit = job.unit, per_dd = job.per_dd, per_yy = job.per_yy;
-  const bool scaled = job.scaled;
-  const Pack smallest = broadcast(std::sqrt(std::numeric_limits<T>::min())), largest = 1 / smallest;
-
-  Pack yy{};
-  auto products = zeros(count);
-  for_packs(begin, end, [&](auto at) {
-    const Pack d = at(direction), y = at(newest), old_h = at(scaling, 1);
-    const Pack y_square = unit * y * y;
-    const Pack grown = old_h + per_dd * d * d;
-    const Pack h = min(max(grown / (1 + per_yy * y_square * old_h), smallest), largest);
-    Pack q = at(gradient);
-    for (int j = 0; j < count; ++j) {
-      if (Length::prefetch) at.prefetch(changes[j]);
-      q -= weights[j] * at(changes[j]);
-    }
-    const Pack used = scaled ? h : broadcast(1);
-    const Pack r = unit * q * used;
-    yy += y_square * used;
-    for (int j = 0; j < count; ++j) products[j] += r * at(changes[j]);
-    at.store(scaling, h);
-    at.store(result, r);
-  });
-  *out++ = lane_sum(yy);
-  for (int j = 0; j < count; ++j) *out++ = lane_sum(products[j]);
-}
-
-template <class T, class Length>
-[[gnu::flatten]] void combine_block(T* result, std::span<const Term> terms, Length count,
-                                    const T* gradient, Index begin, Index end, double* out) {
-  const auto vectors = list_of(count, [&](int j) { return entries<T>(*terms[j].vector); });
-  const auto weights = list_of(count, [&](int j) { return terms[j].weight; });
-  Pack reach{}, slope{}, square{};
-  for_packs(begin, end, [&](auto at) {
-    Pack d{};
-    for (int j = 0; j < count; ++j) {
-      if (Length::prefetch) at.prefetch(vectors[j]);
-      d += weights[j] * at(vectors[j]);
-    }
-    reach = max(reach, abs(d));
-    slope += d * at(gradient);
-    square += d * d;
-    at.store(result, d);
-  });
-  out[0] = lane_max(reach);
-  out[1] = lane_sum(slope);
-  out[2] = lane_sum(square);
-}
-
-template <class T>
-[[gnu::flatten]] void normalize_block(const Normalize& job, Index begin, Index end, double* out) {
-  T *const update = entries<T>(job.update), *const mean = entries<T>(job.mean);
-  T* const magnitude = entries<T>(job.magnitude);
-  const T* const gradient = entries<T>(job.gradient);
-  const double momentum = job.momentum, persistence = job.persistence;
-  const double rate = job.rate, epsilon = job.epsilon;
-  // Where the gradient is zero, the mean would decay to subnormal numbers, which are slow.
-  const double tiny = std::sqrt(std::numeric_limits<T>::min()) * epsilon;
-  Pack reach{}, slope{}, square{};
-  for_packs(begin, end, [&](auto at) {
-    const Pack g = at(gradient), old = at(magnitude);
-    const Pack decayed = momentum * at(mean) + (1 - momentum) * g;
-    const Pack m = abs(decayed) < tiny ? Pack{} : decayed;
-    const Pack root = sqrt(persistence * old * old + (1 - persistence) * g * g);
-    const Pack d = -rate * m / (root + epsilon);
-    reach = max(reach, abs(d));
-    slope += d * g;
-    square += d * d;
-    at.store(mean, m);
-    at.store(magnitude, root);
-    at.store(update, d);
-  });
-  out[0] = lane_max(reach);
-  out[1] = lane_sum(slope);
-  out[2] = lane_sum(square);
-}
 
 // In ±[0.5, 1], from a multiply-xorshift hash.
 double random_factor(Index position) {
@@ -252,12 +67,36 @@ double HostSpace<T>::max_norm(const Vector& v) {
 }
 
 template <class T>
-void HostSpace<T>::place(const Vector& out, const Vector& x, double step, const Vector& direction) {
+void HostSpace<T>::place(const Vector& out, const Vector& x, double step, const Vector& direction,
+                         const Box* bounds) {
   T* const point = entries<T>(out);
   const T *const base = entries<T>(x), *const d = entries<T>(direction);
-  sweep_.apply([=](Index begin, Index end) {
-    for_packs(begin, end, [=](auto at) { at.store(point, at(base) + step * at(d)); });
+  with_box<T>(bounds, [&](auto box) {
+    sweep_.apply([=](Index begin, Index end) {
+      for_packs(begin, end,
+                [=](auto at) { at.store(point, box(at).clip(at(base) + step * at(d))); });
+    });
   });
+}
+
+template <class T>
+void HostSpace<T>::project(const Vector& out, const Vector& gradient, const Vector& x,
+                           const Box& bounds) {
+  T* const projected = entries<T>(out);
+  const T *const whole = entries<T>(gradient), *const point = entries<T>(x);
+  sweep_.apply([=, box = HostBox<T>(bounds)](Index begin, Index end) {
+    for_packs(begin, end, [=](auto at) {
+      const Pack g = at(whole);
+      at.store(projected, box(at).stop(at(point), -g) ? 0 * g : g);  // what is not finite stays so
+    });
+  });
+}
+
+template <class T>
+Confined HostSpace<T>::confine(const Confine& job) {
+  const auto totals = sweep_.reduce(
+      2, 3, [&](Index begin, Index end, double* row) { confine_block<T>(job, begin, end, row); });
+  return {{.slope = totals[2], .square = totals[3], .reach = totals[0]}, 1 / totals[1], totals[4]};
 }
 
 template <class T>
@@ -276,8 +115,10 @@ Moved HostSpace<T>::advance(const Move& move) {
   const std::size_t past = move.past.directions.size();
   const auto totals = with_length(past, [&](auto count) {
     return sweep_.reduce(2, 7 + 2 * past, [&](Index begin, Index end, double* row) {
-      move.scaling ? advance_block<T, true>(move, count, begin, end, row)
-                   : advance_block<T, false>(move, count, begin, end, row);
+      with_box<T>(move.box, [&](auto box) {
+        move.scaling ? advance_block<T, true>(move, count, box, begin, end, row)
+                     : advance_block<T, false>(move, count, box, begin, end, row);
+      });
     });
   });
   std::ranges::copy(totals.subspan(9, past), move.past.dot_gradient.begin());
@@ -289,7 +130,7 @@ Moved HostSpace<T>::advance(const Move& move) {
 template <class T>
 double HostSpace<T>::rescale(const Rescale& job) {
   const auto totals = with_length(job.changes.size(), [&](auto count) {
-    return sweep_.reduce(0, 1 + count, [&](Index begin, Index end, double* row) {
+    return sweep_.reduce(0, 1 + job.changes.size(), [&](Index begin, Index end, double* row) {
       rescale_block<T>(job, count, begin, end, row);
     });
   });

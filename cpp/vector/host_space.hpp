@@ -30,7 +30,10 @@ class HostSpace final : public Space {
   void copy(const Vector& out, const Vector& in) override;
   double dot(const Vector& a, const Vector& b) override;
   double max_norm(const Vector& v) override;
-  void place(const Vector& out, const Vector& x, double step, const Vector& direction) override;
+  void place(const Vector& out, const Vector& x, double step, const Vector& direction,
+             const Box* box = nullptr) override;
+  void project(const Vector& out, const Vector& gradient, const Vector& x, const Box& box) override;
+  Confined confine(const Confine& confine) override;
   Heading combine(const Vector& out, std::span<const Term> terms, const Vector& gradient) override;
   Moved advance(const Move& move) override;
   double rescale(const Rescale& rescale) override;

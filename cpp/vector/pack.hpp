@@ -30,6 +30,22 @@ inline Pack max(Pack a, Pack b) { return a > b ? a : b; }
 inline Pack min(Pack a, Pack b) { return a < b ? a : b; }
 inline Pack abs(Pack a) { return Pack(PackBits(a) & INT64_MAX); }
 
+// For sums that no other kernel must match, and so may be fused.
+inline Pack add_product(Pack sum, Pack a, Pack b) {
+#ifdef __FMA__
+  return _mm256_fmadd_pd(a, b, sum);
+#else
+  return sum + a * b;
+#endif
+}
+
+// As it will be stored.
+template <class T>
+Pack rounded(Pack a) {
+  if constexpr (std::is_same_v<T, double>) return a;
+  return __builtin_convertvector(__builtin_convertvector(a, FloatPack), Pack);
+}
+
 inline Pack sqrt(Pack a) {
   for (int lane = 0; lane < kLanes; ++lane) a[lane] = std::sqrt(a[lane]);
   return a;
@@ -81,11 +97,7 @@ struct Whole {
     typedef T Unaligned __attribute__((vector_size(kLanes * sizeof(T)), aligned(sizeof(T))));
     *reinterpret_cast<Unaligned*>(data + index) = __builtin_convertvector(pack, Unaligned);
   }
-  void prefetch(const auto* data) const {
-    constexpr std::uintptr_t bytes_ahead = 1536;
-    __builtin_prefetch(reinterpret_cast<const void*>(
-        reinterpret_cast<std::uintptr_t>(data + index) + bytes_ahead));
-  }
+  void prefetch(const auto* data) const { __builtin_prefetch(data + index, 0, 2); }
 };
 
 // The same for the last few entries. Lanes past the end read as `padding`.

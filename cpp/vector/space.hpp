@@ -37,6 +37,32 @@ struct Heading {
   double reach = 0;   // max |d|
 };
 
+struct Box {
+  struct Side {
+    Vector entries = {};  // or else, if this is null, the same for all
+    double uniform = 0;
+  };
+  Side lower, upper;
+};
+
+// Keeps a direction within a box. A variable at a bound stays there if the gradient or the
+// direction leads outward. With `cut`, each entry is also shortened so that `step` just reaches its
+// bound, if it would pass it.
+struct Confine {
+  Vector direction = {};
+  Vector x = {};
+  Vector gradient = {};
+  const Box* box = nullptr;
+  double step = 1;
+  bool cut = false;
+};
+
+struct Confined {
+  Heading heading;
+  double room;       // the step that reaches the first bound
+  double cut_slope;  // the slope with `cut`, whether or not that was asked for
+};
+
 // Earlier directions, and the places for their products with the new g and y.
 struct Past {
   std::span<const Vector> directions = {};
@@ -60,6 +86,10 @@ struct Move {
   Vector kept = {};     // optional; receives the old x + kept_step * d
   double kept_step = 0;
   Past past = {};
+  // With a box, x is clipped to it, and it is `whole_gradient` that y is added to. `gradient` is
+  // then its projection, and y is zero for the variables that stayed held at a bound.
+  const Box* box = nullptr;
+  Vector whole_gradient = {};
 };
 
 // The products after a Move, with g the new gradient.
@@ -79,7 +109,7 @@ struct Moved {
 //   scaling *= (1 + per_dd * d² / scaling) / (1 + per_yy * unit * y² * scaling).
 // Then out = H * (g - sum of weights[j] * changes[j]), with H as in Move.
 struct Rescale {
-  Vector out = {};  // may be one of `changes`
+  Vector out = {};  // may be the first of `changes`
   Vector scaling = {};
   bool scaled = false;
   Vector gradient = {};
@@ -139,8 +169,13 @@ class Space {
   virtual double dot(const Vector& a, const Vector& b) = 0;
   // NaN if any entry is not finite.
   virtual double max_norm(const Vector& v) = 0;
-  // out = x + step * direction
-  virtual void place(const Vector& out, const Vector& x, double step, const Vector& direction) = 0;
+  // out = x + step * direction, clipped to the box if there is one.
+  virtual void place(const Vector& out, const Vector& x, double step, const Vector& direction,
+                     const Box* box = nullptr) = 0;
+  // out = the gradient, but zero where it holds x against a bound.
+  virtual void project(const Vector& out, const Vector& gradient, const Vector& x,
+                       const Box& box) = 0;
+  virtual Confined confine(const Confine& confine) = 0;
   // out = the sum of the terms, of which it may be one.
   virtual Heading combine(const Vector& out, std::span<const Term> terms,
                           const Vector& gradient) = 0;

@@ -106,11 +106,24 @@ class Fitter(_Descent):
 @final
 class Minimizer(_Descent):
     def __init__(
-        self, x0: Array, source: Source, batches: Batches | None, limits: Limits, threads: int, /
+        self,
+        x0: Array,
+        source: Source,
+        bounds: tuple[Array | float, Array | float] | None,
+        batches: Batches | None,
+        limits: Limits,
+        threads: int,
+        /,
     ) -> None: ...
     def configure(
-        self, gtol: float | None, max_move: float, preconditioner: Callable[..., Any] | None, /
+        self,
+        gtol: float | None,
+        max_move: float,
+        preconditioner: Callable[..., Any] | None,
+        /,
+        end_evaluated: bool = False,
     ) -> None: ...
+    def renew(self, limits: Limits, /) -> None: ...
     def use_beta(self, beta: int, line_search: int, period: int, automatic: bool, /) -> None: ...
     def use_memory(
         self, memory: int, line_search: int, period: int, automatic: bool, /

@@ -111,7 +111,9 @@ def least_squares(
         if schedule.maxfev < 2 * held_back:
             raise ValueError(f"maxfev is below the {2 * held_back} calls that this fit must make")
         limits = schedule.limits(held_back=held_back)
-        runner = core.Minimizer(x, residuals(rows.for_core()), schedule.batches(), limits, workers)
+        runner = core.Minimizer(
+            x, residuals(rows.for_core()), None, schedule.batches(), limits, workers
+        )
         averaged_over = rows.rows if schedule.batch_size and rows.rows else 1
         runner.configure(None if gtol is None else gtol / averaged_over, math.inf, None)
         chosen._apply(runner, x.size)

@@ -17,6 +17,7 @@ from conjgrad._arguments import (
     real_array,
     thread_count,
 )
+from conjgrad._bounds import as_box
 from conjgrad._isa import core
 from conjgrad._messages import explain, explain_line
 from conjgrad._methods import Adam, Method, as_method
@@ -33,6 +34,7 @@ def minimize(
     args: tuple[Any, ...] = (),
     jac: Jac = None,
     method: str | Method = "cg",
+    bounds: Any = None,
     preconditioner: Callable[[Array], ArrayLike] | None = None,
     max_step: float | None = None,
     gtol: float | None = None,
@@ -63,6 +65,9 @@ def minimize(
         finite differences.
     method
         "cg", "sd", "lbfgs", "gd" or "adam", or a value such as ``CG(beta="polak-ribiere")``.
+    bounds
+        ``(lower, upper)``, each None or broadcast to x, or SciPy's `Bounds`. `fun` is never called
+        outside them, and `gtol` then applies to the projected gradient.
     preconditioner
         Applies the inverse of a symmetric positive definite matrix to an array in x's shape.
     max_step
@@ -93,6 +98,8 @@ def minimize(
     """
     objective = Objective(fun, jac, args, data)
     x = objective.start(x0, "x0")
+    box = as_box(bounds, x)
+    x = x if box is None else np.asarray(np.clip(x, *box), x.dtype)
     chosen = as_method(method)
     observers = Observers(callback, history, progress)
     optional_callable(preconditioner, "preconditioner")
@@ -104,7 +111,7 @@ def minimize(
     schedule.divide(objective.rows, batch_size, shuffle, seed, chosen)
 
     minimizer = core.Minimizer(
-        x, objective.source(), schedule.batches(), schedule.limits(), thread_count(threads)
+        x, objective.source(), box, schedule.batches(), schedule.limits(), thread_count(threads)
     )
     minimizer.configure(gtol, max_move, preconditioner)
     chosen._apply(minimizer, x.size)
@@ -148,7 +155,7 @@ def line_minimize(
         raise ValueError("direction is zero")
 
     limits = core.Limits(1, UNLIMITED, math.inf)
-    minimizer = core.Minimizer(start, objective.source(), None, limits, thread_count(None))
+    minimizer = core.Minimizer(start, objective.source(), None, None, limits, thread_count(None))
     ending, step = minimizer.minimize_along(along)
     status = Status(ending)
     gradient: Any = minimizer.view_gradient() if objective.has_gradient else None

@@ -1,0 +1,81 @@
+// Box bounds, a pack at a time.
+#pragma once
+
+#include <limits>
+
+#include "vector/host_space.hpp"
+#include "vector/pack.hpp"
+
+namespace conjgrad {
+
+// One pack of each bound.
+struct Walls {
+  Pack lower, upper;
+
+  Pack clip(Pack x) const { return x < lower ? lower : x > upper ? upper : x; }
+  // Whether x is at a wall, and a move along `toward` would pass through it.
+  PackBits stop(Pack x, Pack toward) const {
+    return ((x <= lower) & (toward < 0)) | ((x >= upper) & (toward > 0));
+  }
+};
+
+template <class T>
+class HostBox {
+ public:
+  explicit HostBox(const Box& box)
+      : lowers_(entries<T>(box.lower.entries)),
+        uppers_(entries<T>(box.upper.entries)),
+        lower_(box.lower.uniform),
+        upper_(box.upper.uniform) {}
+
+  Walls operator()(auto at) const {
+    return {lowers_ ? at(lowers_) : broadcast(lower_), uppers_ ? at(uppers_) : broadcast(upper_)};
+  }
+
+ private:
+  const T *lowers_, *uppers_;
+  double lower_, upper_;
+};
+
+// What a kernel has in place of a box, at no cost.
+struct NoBox {
+  struct Open {
+    static Pack clip(Pack x) { return x; }
+  };
+  Open operator()(auto) const { return {}; }
+};
+
+template <class T, class Kernel>
+void with_box(const Box* box, const Kernel& kernel) {
+  box ? kernel(HostBox<T>(*box)) : kernel(NoBox{});
+}
+
+// Reads d, x, g and the bounds; writes d.
+template <class T>
+[[gnu::flatten]] void confine_block(const Confine& job, Index begin, Index end, double* out) {
+  T* const direction = entries<T>(job.direction);
+  const T *const point = entries<T>(job.x), *const gradient = entries<T>(job.gradient);
+  const HostBox<T> box(*job.box);
+  // Aimed a little past the wall, so that rounding never leaves a variable just short of it.
+  const double beyond = 1 + 4 * std::numeric_limits<T>::epsilon(), per_step = 1 / job.step;
+  const bool cut = job.cut;
+  Pack reach{}, tightness{}, slope{}, square{}, cut_slope{};
+  for_packs(begin, end, [&](auto at) {
+    const Pack x = at(point), g = at(gradient), given = at(direction);
+    const Walls walls = box(at);
+    const Pack free = walls.stop(x, -g) | walls.stop(x, given) ? Pack{} : given;
+    const Pack gap = beyond * ((free > 0 ? walls.upper : walls.lower) - x);
+    const Pack shortened = abs(free) > abs(per_step * gap) ? per_step * gap : free;
+    const Pack d = cut ? shortened : free;
+    reach = max(reach, abs(d));
+    tightness = max(tightness, d != 0 ? d / gap : Pack{});
+    slope += d * g;
+    square += d * d;
+    cut_slope += shortened * g;
+    at.store(direction, d);
+  });
+  for (const Pack largest : {reach, tightness}) *out++ = lane_max(largest);
+  for (const Pack sum : {slope, square, cut_slope}) *out++ = lane_sum(sum);
+}
+
+}  // namespace conjgrad

@@ -1,0 +1,108 @@
+// Lists of vectors in one pass: their weighted sum, and their products with other vectors.
+//
+// A short list is read in step with the rest of the pass, and its sums stay in registers. Of a long
+// one only the head is. Its tail is read a few vectors at a time, over tiles that stay in cache,
+// since the hardware follows only so many streams.
+#pragma once
+
+#include <array>
+
+#include "vector/pack.hpp"
+
+namespace conjgrad {
+
+inline constexpr Index kTile = 1024;
+
+template <int Head, bool Tail = false>
+struct Length {
+  static constexpr int head = Head;
+  static constexpr bool tail = Tail;
+
+  // A block's own copy of a list's head, with item(j) at j.
+  [[gnu::always_inline]] static auto copy(const auto& item) {
+    std::array<decltype(item(0)), Head> list{};
+    for (int j = 0; j < Head; ++j) list[j] = item(j);
+    return list;
+  }
+
+  // Calls body(begin, end) on each tile, or with no tail just once.
+  [[gnu::always_inline]] static void for_tiles(Index begin, Index end, const auto& body) {
+    for (; Tail && begin + kTile < end; begin += kTile) body(begin, begin + kTile);
+    body(begin, end);
+  }
+};
+
+template <class Kernel>
+auto with_length(std::size_t length, const Kernel& kernel) {
+  switch (length) {
+    case 0: return kernel(Length<0>{});
+    case 1: return kernel(Length<1>{});
+    case 2: return kernel(Length<2>{});
+    case 3: return kernel(Length<3>{});
+    case 4: return kernel(Length<4>{});
+    default: return kernel(Length<1, true>{});
+  }
+}
+
+// A tile's worth of intermediate values, in whole packs.
+struct Tile {
+  Index begin;
+  Pack packs[kTile / kLanes];
+
+  Pack& operator()(auto at) { return packs[static_cast<std::size_t>(at.index - begin) / kLanes]; }
+};
+
+// Calls visit(length, first, vectors) on groups of vector(first) to vector(count - 1).
+template <int Size = 4, class Vectors, class Visit>
+[[gnu::always_inline]] inline void for_groups(int first, int count, const Vectors& vector,
+                                              const Visit& visit) {
+  for (; first + Size <= count; first += Size) {
+    const auto group = Length<Size>::copy([&](int j) { return vector(first + j); });
+    // Each asks for the same entries of one that comes next, so that its stream starts warm.
+    const auto next =
+        Length<Size>::copy([&](int j) { return vector(std::min(first + Size + j, count - 1)); });
+    visit(Length<Size>{}, first, group, next);
+  }
+  if constexpr (Size > 1) for_groups<Size / 2>(first, count, vector, visit);
+}
+
+// sum = the sum of weight(j) * vector(j), for j from `first` up to `count`.
+template <class Vectors, class Weights>
+[[gnu::noinline, gnu::flatten]] void sum_tail(Tile& sum, Index begin, Index end, int first,
+                                              int count, Vectors vector, Weights weight) {
+  sum.begin = begin;
+  for_packs(begin, end, [&](auto at) { sum(at) = Pack{}; });
+  for_groups(first, count, vector, [&](auto length, int start, auto group, auto next) {
+    const auto weights = length.copy([&](int j) { return weight(start + j); });
+    for_packs(begin, end, [&](auto at) {
+      Pack total = sum(at);
+      for (int j = 0; j < length.head; ++j) {
+        at.prefetch(next[j]);
+        total += weights[j] * at(group[j]);
+      }
+      sum(at) = total;
+    });
+  });
+}
+
+// products[i][j] += vector(j)·with[i], for j from `first` up to `count`.
+template <std::size_t Ways, class Vectors>
+[[gnu::noinline, gnu::flatten]] void add_tail_products(std::array<double*, Ways> products,
+                                                       Tile* with, Index end, int first, int count,
+                                                       Vectors vector) {
+  for_groups(first, count, vector, [&](auto length, int start, auto group, auto next) {
+    Pack sums[Ways][length.head] = {};
+    for_packs(with->begin, end, [&](auto at) {
+      for (int j = 0; j < length.head; ++j) {
+        at.prefetch(next[j]);
+        for (std::size_t i = 0; i < Ways; ++i)
+          sums[i][j] = add_product(sums[i][j], at(group[j]), with[i](at));
+      }
+    });
+    for (std::size_t i = 0; i < Ways; ++i) {
+      for (int j = 0; j < length.head; ++j) products[i][start + j] += lane_sum(sums[i][j]);
+    }
+  });
+}
+
+}  // namespace conjgrad

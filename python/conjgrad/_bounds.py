@@ -1,0 +1,65 @@
+"""Checks box bounds, and puts them in the form that the core reads."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from conjgrad._arguments import Array, real_array
+
+# A bound that is the same for all variables is a number, which costs no memory traffic.
+Box: TypeAlias = tuple[Array | float, Array | float]
+
+
+def as_box(bounds: Any, x: Array) -> Box | None:
+    """None if nothing is bounded."""
+    if bounds is None:
+        return None
+    pair = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
+    listed = isinstance(pair, list) and any(isinstance(item, tuple) for item in pair)
+    if listed or not hasattr(pair, "__len__") or len(pair) != 2:
+        raise ValueError(
+            "bounds must be (lower, upper) or SciPy's Bounds; "
+            "for a list with a pair for each variable, pass tuple(zip(*pairs))"
+        )
+    lower, upper = _side(pair[0], "lower", -np.inf, x), _side(pair[1], "upper", np.inf, x)
+    empty = (lower > upper) | (lower == np.inf) | (upper == -np.inf)
+    if empty.any():
+        index = tuple(np.argwhere(np.broadcast_to(empty, x.shape))[0].tolist())
+        low, high = (np.broadcast_to(side, x.shape)[index] for side in (lower, upper))
+        raise ValueError(f"the bounds are crossed at index {index}: from {low} to {high}")
+    if lower.max() == -np.inf and upper.min() == np.inf:
+        return None
+    if x.dtype == np.float32:
+        lower, upper = _rounded_inward(lower, upper)
+    return _for_core(lower, x), _for_core(upper, x)
+
+
+def _side(bound: Any, name: str, missing: float, x: Array) -> Array:
+    name = f"the {name} bound"
+    if bound is None or (isinstance(bound, list | tuple) and np.asarray(bound).dtype == object):
+        entries = np.array(bound, object)
+        bound = np.where(entries == None, missing, entries)  # noqa: E711
+    side = real_array(bound, name, np.float64)
+    if np.isnan(side).any():
+        raise ValueError(f"{name} contains NaN; use None or infinity for no bound")
+    side = side.reshape(()) if side.size == 1 else side
+    try:
+        np.broadcast_to(side, x.shape)
+    except ValueError:
+        raise ValueError(f"{name} has shape {side.shape}, but x has shape {x.shape}") from None
+    return side
+
+
+def _rounded_inward(lower: Array, upper: Array) -> tuple[Array, Array]:
+    with np.errstate(over="ignore"):
+        low, high = lower.astype(np.float32), upper.astype(np.float32)
+    above = np.where(low < lower, np.nextafter(low, np.float32(np.inf)), low)
+    below = np.where(high > upper, np.nextafter(high, np.float32(-np.inf)), high)
+    # Where no float32 lies between the bounds, the nearest has to do.
+    return np.where(above <= below, above, low), np.where(above <= below, below, low)
+
+
+def _for_core(side: Array, x: Array) -> Array | float:
+    if side.min() == side.max():
+        return float(side.flat[0])
+    return np.array(np.broadcast_to(side, x.shape), x.dtype, order="C")
