@@ -28,7 +28,12 @@ class OutOfPointsError(Exception):
     pass
 
 
-def points_needed(solver: Solver, evaluate: Callable[[Array], Any], x0: Array) -> float:
+def points_needed(
+    solver: Solver,
+    evaluate: Callable[[Array], Any],
+    x0: Array,
+    project: Callable[[Array, Array], Array] = lambda x, gradient: gradient,
+) -> float:
     """NaN unless the point that the solver returns passes the test."""
     seen: dict[bytes, Any] = {}
 
@@ -45,7 +50,7 @@ def points_needed(solver: Solver, evaluate: Callable[[Array], Any], x0: Array) -
     except (OutOfPointsError, ValueError):
         return np.nan
     value, g = evaluate(x)
-    return len(seen) if np.isfinite(value) and np.abs(g).max() <= GTOL else np.nan
+    return len(seen) if np.isfinite(value) and np.abs(project(x, g)).max() <= GTOL else np.nan
 
 
 def counts(name: str) -> list[list[float]]:

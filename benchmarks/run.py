@@ -14,6 +14,9 @@ SUITES = (
     "fits",
     "networks",
     "estimators",
+    "bounded",
+    "bounded_cutest",
+    "adapters",
 )
 
 if __name__ == "__main__":

@@ -16,8 +16,8 @@ Solver = Callable[[Callable[..., Any], Array, float], Array]
 _MANY = 100_000
 
 
-def ours(objective: Callable[..., Any], x0: Array, gtol: float, method: Any = "cg") -> Array:
-    return conjgrad.minimize(objective, x0, jac=True, method=method, gtol=gtol).x
+def ours(objective: Callable[..., Any], x0: Array, gtol: float, **options: Any) -> Array:
+    return conjgrad.minimize(objective, x0, jac=True, gtol=gtol, **options).x
 
 
 def scipy_cg(objective: Callable[..., Any], x0: Array, gtol: float) -> Array:
@@ -25,9 +25,11 @@ def scipy_cg(objective: Callable[..., Any], x0: Array, gtol: float) -> Array:
     return scipy.optimize.minimize(objective, x0, jac=True, method="CG", options=options).x
 
 
-def lbfgsb(objective: Callable[..., Any], x0: Array, gtol: float) -> Array:
+def lbfgsb(objective: Callable[..., Any], x0: Array, gtol: float, bounds: Any = None) -> Array:
     options = {"gtol": gtol, "ftol": 0, "maxiter": _MANY, "maxfun": _MANY}
-    return scipy.optimize.minimize(objective, x0, jac=True, method="L-BFGS-B", options=options).x
+    return scipy.optimize.minimize(
+        objective, x0, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    ).x
 
 
 def cg_descent(objective: Callable[..., Any], x0: Array, gtol: float, memory: int) -> Array:

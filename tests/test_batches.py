@@ -149,6 +149,29 @@ def test_an_automatic_rate_suits_any_units(method, inputs, targets):
     assert_allclose(result.x * inputs / targets, BEST, atol=0.01)
 
 
+@pytest.mark.parametrize(("start", "unit"), [(1e-6, 1), (0, 1e4)])
+def test_adam_gets_going_in_a_short_run_from_a_tiny_start(start, unit):
+    result = minimize(
+        mean_loss,
+        ZERO + start,
+        jac=True,
+        data=(A, unit * B),
+        method="adam",
+        batch_size=21,
+        epochs=20,
+        seed=0,
+    )
+    assert_allclose(result.x / unit, BEST, atol=0.1)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_an_automatic_rate_survives_rows_of_very_unequal_stiffness(seed):
+    counts = np.random.default_rng(seed).poisson(np.exp(A @ [0.8, -0.5, 0.6, 1]))
+    objective = Network([3, 1], loss="poisson").objective(A[:, :3], counts)
+    result = minimize(objective, ZERO, method="gd", batch_size=1, epochs=50, seed=seed)
+    assert result.fun < 1.05 * minimize(objective, ZERO).fun
+
+
 def test_full_batch_adam_converges_with_no_rate():
     result = minimize(rosenbrock, [-1.2, 1], jac=True, method="adam", maxiter=100_000)
     assert result.success

@@ -72,13 +72,13 @@ def test_differences_that_rounding_swamps_are_no_success(fun):
     assert not minimize(fun, [-1.2, 1]).success
 
 
-@pytest.mark.parametrize("atoms", [2, 3, 4])
-def test_differences_stop_on_a_minimum_with_flat_directions(atoms):
+@pytest.mark.parametrize(("atoms", "seed"), [(2, 2), *((n, k) for n in (3, 4) for k in range(8))])
+def test_differences_stop_on_a_minimum_with_flat_directions(atoms, seed):
     def lennard_jones(x):
         inverse = np.sum((x[:, None] - x) ** 2, axis=2)[np.triu_indices(atoms, 1)] ** -3
         return 4 * np.sum(inverse**2 - inverse)
 
-    x0 = np.eye(4, 3)[:atoms] + np.random.default_rng(atoms).uniform(0, 0.3, (atoms, 3))
+    x0 = np.eye(4, 3)[:atoms] + np.random.default_rng(seed).uniform(0, 0.3, (atoms, 3))
     result = minimize(lennard_jones, x0)
     assert result.success
     assert result.fun == pytest.approx(-atoms * (atoms - 1) / 2, rel=1e-10)

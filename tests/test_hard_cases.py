@@ -193,6 +193,17 @@ def test_a_value_that_is_not_finite_at_the_start(value, jac):
         minimize(lambda x: value, [1.0], jac=jac)
 
 
+def test_a_search_from_a_wrongly_interpolated_point_gives_up_soon():
+    def mccormick(v):
+        x, y = v
+        value = np.sin(x + y) + (x - y) ** 2 - 1.5 * x + 2.5 * y
+        return value, np.cos(x + y) + np.array([2 * (x - y) - 1.5, 2.5 - 2 * (x - y)])
+
+    result = minimize(mccormick, [0, 0], jac=True, gtol=1e-6)
+    assert result.success
+    assert result.nfev < 25
+
+
 def test_a_gradient_that_is_not_finite_at_the_start():
     with pytest.raises(ValueError, match="gradient contains NaN"):
         minimize(lambda x: (1.0, np.array([0, np.nan])), [1.0, 1.0], jac=True)

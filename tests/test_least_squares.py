@@ -315,7 +315,7 @@ def test_singular_badly_scaled_and_large_residual_problems(fun, x0, sum_of_squar
     assert 2 * fit.cost == pytest.approx(sum_of_squares, rel=1e-5, abs=1e-24)
 
 
-@pytest.mark.parametrize("factors", [-1, [1, 0, 1], np.c_[T**0, 1 + 0.1 * T, T**0]])
+@pytest.mark.parametrize("factors", [-1, 2, [1, 0.4, 1], [1, 0, 1], np.c_[T**0, 1 + 0.1 * T, T**0]])
 def test_a_wrong_jacobian_is_named(factors):
     fit = least_squares(decay, ONES, jac=lambda b: decay_jacobian(b) * factors)
     assert fit.status == Status.GRADIENT_MISMATCH
@@ -348,6 +348,48 @@ def test_no_success_can_be_improved_on(seed):
     )
     polished = by_scipy(lambda b: curve(b) - y, fit.x, jac="3-point", x_scale="jac", max_nfev=50)
     assert not fit.success or polished.cost > fit.cost * (1 - 1e-6)
+
+
+@pytest.mark.parametrize("method", ["gauss-newton", "cg"])
+def test_a_polynomial_in_calendar_years(method):
+    years = np.linspace(1990, 2020, 60)
+    y = 10 * ((years - 2005) / 15) ** 4 + 0.05 * np.random.default_rng(0).standard_normal(60)
+    best = np.sum((np.polynomial.Polynomial.fit(years, y, 4)(years) - y) ** 2) / 2
+    fit = least_squares(lambda b: np.polyval(b, years) - y, np.zeros(5), method=method)
+    assert fit.success == (fit.cost < 1.001 * best) == (method == "gauss-newton")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_broken_line_is_fitted_promptly_and_no_worse_than_by_scipy(seed):
+    t = np.linspace(0, 10, 40)
+    y = (
+        1
+        + 0.5 * t
+        + 2 * np.maximum(t - 5.1, 0)
+        + 0.74 * np.random.default_rng(seed).standard_normal(40)
+    )
+
+    def residuals(b):
+        return b[0] + b[1] * t + b[2] * np.maximum(t - b[3], 0) - y
+
+    fit = least_squares(residuals, [1, 1, 1, 4])
+    assert fit.nfev < 2000
+    assert fit.cost <= by_scipy(residuals, fit.x).cost * (1 + 1e-7)
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, as_operator])
+def test_rows_weighted_beyond_what_cg_can_see(form):
+    random = np.random.default_rng(0)
+    ends = np.c_[random.integers(0, 200, (2, 600)), [[0, 2, 4], [1, 3, 5]]]
+    matrix = np.vstack([np.eye(200)[ends[0]] - np.eye(200)[ends[1]], np.eye(200) / 10])
+    matrix[600:603] *= 1e9
+    b = np.r_[random.standard_normal(600), np.zeros(203)]
+    dense, other = (
+        least_squares(lambda x: matrix @ x - b, np.zeros(200), jac=lambda x, f=f: f(matrix))
+        for f in (np.array, form)
+    )
+    assert other.success
+    assert other.cost == pytest.approx(dense.cost, rel=1e-6)
 
 
 def test_a_converged_fit_passes_again_at_once():

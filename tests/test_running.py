@@ -75,7 +75,7 @@ def test_k_steps_an_export_and_k_more_equal_2k_steps(method, fun, jac, x0):
         assert b"conjgrad" not in state
         resumed = steps_from(pickle.loads(state), k, fun, jac, np.ones_like(x0), method)
         straight = steps_from(None, 2 * k, fun, jac, x0, method)
-        assert_array_equal(resumed.view_x(), straight.view_x())
+        assert_array_equal(resumed.copy_x(), straight.copy_x())
         assert_array_equal(resumed.view_gradient(), straight.view_gradient())
         assert resumed.value == straight.value
 

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 from sklearn import datasets, linear_model, neural_network
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from conjgrad.sklearn import MLPClassifier, MLPRegressor
@@ -84,6 +85,26 @@ def test_auto_does_not_fit_the_noise():
         for solver in ("auto", "cg")
     )
     assert automatic > to_the_end + 0.2
+
+
+def test_auto_generalises_from_a_few_dozen_noisy_rows():
+    inputs, y = datasets.load_diabetes(return_X_y=True)
+    assert MLPRegressor(random_state=0).fit(inputs[:80], y[:80]).score(inputs[80:], y[80:]) > 0.25
+
+
+def test_auto_is_not_overconfident():
+    data = datasets.load_breast_cancer(return_X_y=True)
+    assert (
+        cross_val_score(MLPClassifier(random_state=0), *data, scoring="neg_log_loss").mean() > -0.15
+    )
+
+
+def test_a_scaled_stream_may_come_two_rows_at_a_time():
+    inputs = np.random.default_rng(6).standard_normal((1200, 10))
+    model, y = MLPRegressor(random_state=0), inputs[:, 0] + inputs[:, 1]
+    for rows in np.arange(800).reshape(-1, 2):
+        model.partial_fit(inputs[rows], y[rows])
+    assert model.score(inputs[800:], y[800:]) > 0.97
 
 
 def test_auto_picks_by_size_unless_a_rate_or_batch_is_set():

@@ -226,7 +226,7 @@ void register_minimize(py::module_& module) {
       .def("history", &Minimizer::history)
       .def("copy_x", [](Self self) { return self.arrays.copy(self.here.x); })
       .def("copy_gradient", [](Self self) { return self.arrays.copy(self.here.whole_gradient); })
-      .def("view_x", [](Self self) { return self.arrays.view(self.here.x); })
+      .def("view_x", [](Self self) { return self.arrays.view(self.here.evaluated_x()); })
       .def("view_gradient", [](Self self) { return self.arrays.view(self.here.whole_gradient); })
       .def_property_readonly("value", [](Self self) { return self.here.value; })
       .def_property_readonly("gradient_norm", [](Self self) { return self.here.gradient_norm; })

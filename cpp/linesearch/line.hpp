@@ -49,7 +49,7 @@ struct Search {
   double x_size = 0;            // the step that moves x by its own size
   double short_step = 0;        // one too short to cross a hump
   bool cautious = false;        // lengthen steps slowly, to find the nearest minimum
-  bool guessed = false;  // whether the origin was interpolated, and so may be wrong
+  bool guessed = false;         // whether the origin was interpolated, and so may be wrong
   double epsilon = 0;           // the precision of x
 };
 

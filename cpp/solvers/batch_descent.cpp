@@ -75,25 +75,31 @@ bool BatchDescent::recover() {
 double BatchDescent::rate(const Vector& z) {
   const double decayed = factor_ / (1 + rate_options_.decay * steps_);
   if (rate_options_.rate) return *rate_options_.rate * decayed;
+  double most = kInfinity;
   if (steps_ < 64 || steps_ % 16 == 0 || here_.gradient_norm > 2 * steepest_) {
     steepest_ = std::max(0.9 * steepest_, here_.gradient_norm);
-    rate_options_.adam ? adapt_to_distance() : adapt_to_curvature(z);
+    if (rate_options_.adam) {
+      adapt_to_distance();
+    } else {
+      most = 1 / adapt_to_curvature(z);  // an unusually stiff batch must not throw x far
+    }
   }
-  return found_rate_ * decayed * (rate_options_.decay > 0 ? 1 : 1 - steps_ / planned_steps_);
+  const double annealed = rate_options_.decay > 0 ? 1 : 1 - steps_ / planned_steps_;
+  return std::min(found_rate_ * decayed * annealed, most);
 }
 
 // On a linear fit whose batches have curvatures L, stochastic descent is stable in the mean square
-// for rates below 2 E[L] / E[L²].
-void BatchDescent::adapt_to_curvature(const Vector& z) {
+// for rates below 2 E[L] / E[L²]. Returns this batch's L.
+double BatchDescent::adapt_to_curvature(const Vector& z) {
   const double reach = here_.space.max_norm(z);
-  if (!(reach > 0)) return;
+  if (!(reach > 0)) return 0;
   const bool first = found_rate_ == 0;
-  double step = first ? here_.blind_step({.reach = reach}) : 2 * found_rate_;
+  double step = first ? here_.blind_step({.reach = reach}) : found_rate_ / 2;
   double curvature = curvature_along(z, step);
-  // It should be measured over about the step that it leads to.
+  // Over a part of the step that it leads to: over all of it, the gradient may have saturated.
   for (int trial = 1; trial < kCurvatureTrials; ++trial) {
-    if (curvature * step < 8 && (curvature * step > 0.1 || !first)) break;
-    step = std::clamp(1 / curvature, step / 1e3, step * 1e6);
+    if (curvature * step < 0.7 && (curvature * step > 0.05 || !first)) break;
+    step = std::clamp(0.125 / curvature, step / 1e3, step * 1e6);
     curvature = curvature_along(z, step);
   }
   if (curvature == kInfinity) curvature = 1e3 / step;
@@ -103,7 +109,8 @@ void BatchDescent::adapt_to_curvature(const Vector& z) {
   }
   // Momentum multiplies the noise that a rate lets in.
   const double stable = std::min(0.5, 1 - rate_options_.momentum) / typical_curvature_;
-  found_rate_ = std::min(stable, first ? step : 2 * found_rate_);
+  found_rate_ = std::min(stable, first ? 4 * step : 2 * found_rate_);
+  return curvature;
 }
 
 // From the same batch's gradient a step away. Infinite if that is not finite.
@@ -127,14 +134,19 @@ double BatchDescent::curvature_along(const Vector& z, double step) {
 // Adam moves each entry by about the rate. The distance travelled so far is the best guess at the
 // distance to go (Ivgi, Hinder and Carmon, "DoG is SGD's best friend", ICML 2023).
 void BatchDescent::adapt_to_distance() {
-  const Term travel[] = {{1, &here_.x}, {steps_ > 0 ? -1.0 : 0.0, &start_}};
-  const double square =
-      here_.space.combine(spare_, travel, here_.gradient).square / here_.space.size();
-  if (steps_ == 0) {
-    furthest_ = square > 0 ? 0.02 * std::sqrt(square) : 1e-3;
+  const auto mean_square = [&](std::initializer_list<Term> terms) {
+    return here_.space.combine(spare_, terms, here_.gradient).square / here_.space.size();
+  };
+  if (steps_ == 0 || furthest_ == 0) {
+    // A first guess, from the size of x or from how far gradient descent would go.
+    const Vector& gradient = here_.whole_gradient;
+    adapt_to_curvature(gradient);
+    furthest_ = std::sqrt(
+        std::max(mean_square({{0.02, &here_.x}}), mean_square({{2 * found_rate_, &gradient}})));
   } else {
     // Noise alone would carry x the root of the summed squared rates, and that must not raise them.
-    furthest_ = std::fmax(furthest_, std::sqrt(square - wandered_));
+    furthest_ =
+        std::fmax(furthest_, std::sqrt(mean_square({{1, &here_.x}, {-1, &start_}}) - wandered_));
   }
   found_rate_ = 1.5 * furthest_ / std::sqrt(steps_ + 1.0);
 }

@@ -30,7 +30,7 @@ class BatchDescent final : public Optimizer {
   bool exploded() const;
   bool recover();
   double rate(const Vector& z);
-  void adapt_to_curvature(const Vector& z);
+  double adapt_to_curvature(const Vector& z);
   double curvature_along(const Vector& z, double step);
   void adapt_to_distance();
 

@@ -70,6 +70,8 @@ class Iterate {
   Moved advance(Move move, const Sample& trial, double ratio = 1);
   void stay(const Vector& direction);
 
+  // x if it was evaluated, and otherwise the best point before it.
+  const Vector& evaluated_x() const { return evaluated ? x : best_x_; }
   double best_value() const { return best_value_; }
   // Where the best point lies along the present direction, until the next advance or stay.
   double best_step() const { return best_step_.value_or(0); }

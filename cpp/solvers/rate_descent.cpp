@@ -35,7 +35,7 @@ bool RateDescent::step() {
     return false;
   }
   const Moved moved = here_.advance({.change = change_, .direction = updates_.update()}, trial);
-  if (!rate_options_.rate) adapt_rate(step * heading.reach);
+  if (!rate_options_.rate) adapt_rate(step * heading.reach, heading.slope + trial.slope);
   last_step = step * rate;
   last_beta = steps_++ > 0 ? rate_options_.momentum : 0;
   return succeed(heading, step, moved);
@@ -79,10 +79,12 @@ bool RateDescent::first_rate() {
 
 // Grow slowly, and stay under half the inverse of the curvature just seen (Malitsky and
 // Mishchenko, "Adaptive gradient descent without descent", 2020).
-// Adam's steps do not scale with the gradient, so its rate goes by whether the value fell.
-void RateDescent::adapt_rate(double move) {
+// Adam's steps do not scale with the gradient, so its rate goes by whether the value fell, or if
+// that is lost in noise, by the sum of the slopes at both ends.
+void RateDescent::adapt_rate(double move, double slopes) {
   if (rate_options_.adam) {
-    const bool rose = here_.value > here_.previous_value() + here_.noise.at(here_.value);
+    const double rise = here_.value - here_.previous_value();
+    const bool rose = (std::abs(rise) > here_.noise.at(here_.value) ? rise : slopes) > 0;
     rate_ *= rose ? 0.7 : 1.05;
     return;
   }

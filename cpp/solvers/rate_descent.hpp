@@ -19,7 +19,7 @@ class RateDescent final : public Descent {
   Vector precondition(const Vector& v) const;
   bool first_rate();
   bool overshot(const Sample& trial);
-  void adapt_rate(double move);
+  void adapt_rate(double move, double slopes);
 
   RateOptions rate_options_;
   Updates updates_;

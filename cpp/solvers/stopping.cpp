@@ -37,9 +37,13 @@ void Stopping::record(const Step& step) {
   const double gain = by_differences()
                           ? std::fmin(step.gain_left, remaining() * here_.gradient_norm)
                           : step.gain_left;
-  gain_left_ = value_mark_ == here_.value || (progressed() && !by_differences())
-                   ? gain
-                   : std::fmin(gain_left_, gain);
+  const bool refuted = by_differences()
+                           ? here_.value < gain_made_at_ - 30 * here_.noise.at(here_.value)
+                           : progressed();
+  if (refuted || gain < gain_left_) {
+    gain_left_ = gain;
+    gain_made_at_ = here_.value;
+  }
 }
 
 bool Stopping::stalled() const {
@@ -153,6 +157,7 @@ void Stopping::exchange(Archive& archive) {
   archive.number("stopping.passes", passes_);
   archive.number("stopping.passing_gradient", passing_gradient_);
   archive.number("stopping.gain_left", gain_left_);
+  archive.number("stopping.gain_made_at", gain_made_at_);
   archive.number("stopping.deferred_until", deferred_until_);
   archive.number("stopping.idle_steps", idle_steps_);
   archive.number("stopping.value_mark", value_mark_);

@@ -76,6 +76,7 @@ class Stopping {
   double passing_gradient_ = kInfinity;
   double passing_path_ = 0;
   double gain_left_ = kInfinity;
+  double gain_made_at_ = kInfinity;  // the value when that was estimated
   double deferred_until_ = kInfinity;
 
   // Steps in a row that were tiny and beat neither of these marks.

@@ -33,6 +33,8 @@ class DampedSolver {
   virtual VectorXd newton() = 0;
   // The step for another gradient, with the damping of the last. Empty if it is not worth having.
   virtual VectorXd again(const VectorXd& gradient) = 0;
+  // Whether some direction was beyond it: lost in the Jacobian's errors, or in too many steps.
+  virtual bool incomplete() const = 0;
 };
 
 // By QR. Directions that the Jacobian's own errors could account for are left alone.

@@ -118,7 +118,7 @@ auto JacobianDifferences::straddle(Index j, double step) -> Straddle {
 
 // Scales the step by `factor` again and again, for as long as that may help.
 void JacobianDifferences::search(Index j, Straddle& best, double step, double flaw, double factor) {
-  const double good = std::min(50 * std::cbrt(epsilon_), 0.03), size = std::abs(x_[j]);
+  const double good = sharp_ ? 0 : std::min(50 * std::cbrt(epsilon_), 0.03), size = std::abs(x_[j]);
   for (int rung = 0; rung < 12 && best.flaw > good; ++rung) {
     step *= factor;
     if (step < 4 * epsilon_ * size || step > std::max(size, 1.0) / 2) return;

@@ -4,6 +4,7 @@
 // residuals bend across it or barely respond. Then a better step is searched for, and remembered.
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "solvers/budget.hpp"
@@ -20,6 +21,9 @@ class JacobianDifferences {
 
   // Differences are forward, at half of the cost and the digits, after the first and until this.
   void refine() { refined_ = true; }
+  // From now on, takes the best step that there is, not just a good one. That gains five digits for
+  // a parameter that enters linearly. Returns false if it already does.
+  bool sharpen() { return !std::exchange(sharp_, true); }
   bool refined() const { return refined_; }
   bool central() const { return refined_ || !calibrated_; }
   // The calls that the next Jacobian needs, at least.
@@ -48,6 +52,7 @@ class JacobianDifferences {
   VectorXd norms_;  // of the last Jacobian's columns
   bool calibrated_ = false;
   bool refined_ = false;
+  bool sharp_ = false;
 
   // Of the Jacobian being taken.
   VectorXd x_, rise_;

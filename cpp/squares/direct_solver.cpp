@@ -16,6 +16,7 @@ void triangularize(MatrixXd& matrix) {
 
 // The R of [diag(weights) J diag(factors), b], from blocks of rows that stay in cache.
 MatrixXd compress(const ScaledProblem& problem, const VectorXd& factors, int threads) {
+  const Jacobian jacobian = problem.jacobian.densified();
   const Index rows = problem.b.size(), width = factors.size() + 1;
   const Index block = std::max(8 * width, 32'768 / width);
   const Index parts = std::bit_floor<std::size_t>(
@@ -28,7 +29,7 @@ MatrixXd compress(const ScaledProblem& problem, const VectorXd& factors, int thr
       const Index count = std::min(block, end - first);
       triangle.conservativeResize(triangle.rows() + count, width);
       triangle.bottomRows(count) << problem.weights.segment(first, count).asDiagonal() *
-                                        problem.jacobian.matrix().middleRows(first, count) *
+                                        jacobian.matrix().middleRows(first, count) *
                                         factors.asDiagonal(),
           problem.b.segment(first, count);
       triangularize(triangle);
@@ -82,6 +83,8 @@ class DirectSolver final : public DampedSolver {
     if (reduced_.rows() < size_ && damping_ == 0) return {};
     return -triangle().solve(triangle().transpose().solve(gradient));
   }
+
+  bool incomplete() const override { return reduced_.rows() < size_; }
 
  private:
   void drop_unresolved_rows() {

@@ -9,7 +9,11 @@
 namespace conjgrad {
 namespace {
 
-constexpr Index kMostForQr = 1000;  // parameters
+// The work of a QR, rows × columns², up to which it takes the place of CG: always; to confirm a
+// success, since CG is blind where the normal equations are singular; and where CG has failed.
+constexpr double kCheapQr = 1e7, kConfirmingQr = 3e8, kRescuingQr = 2e10;
+
+constexpr int kCrawl = 20;  // damped steps in a row
 
 std::vector<double> as_vector(const VectorXd& v) { return {v.begin(), v.end()}; }
 
@@ -21,6 +25,7 @@ GaussNewton::GaussNewton(Residuals& residuals, Budget& budget, Numbers x0,
       options_(options),
       model_(residuals, budget, std::ssize(x0), options.loss),
       start_(as_eigen(x0)),
+      qr_allowance_(kCheapQr),
       peaks_(VectorXd::Zero(start_.size())),
       recent_(peaks_) {
   if (budget.values_left() < model_.cost()) {
@@ -79,6 +84,8 @@ bool GaussNewton::take(Trial trial, const Proposal& proposal) {
   if (model_.differences && undamped && negligible(proposal, 1e-4)) model_.differences->refine();
   Stride stride{proposal.move, proposal.change, trial.x - here_.x};
   if (!move_to(std::move(trial))) return false;
+  damped_steps_ = undamped ? 0 : damped_steps_ + 1;
+  if (damped_steps_ == 1) cost_before_crawl_ = here_.cost;
   if (undamped) stride_ = std::move(stride);
   return true;
 }
@@ -160,6 +167,51 @@ void GaussNewton::forget_scaling() {
   proposal_.reset();
 }
 
+// Returns whether that changes anything.
+bool GaussNewton::allow_qr(double work) {
+  if (qr_work() > work || qr_work() <= qr_allowance_ || here_.jacobian.dense()) return false;
+  qr_allowance_ = work;
+  forget_scaling();
+  return true;
+}
+
+// A parameter that sits on a kink makes every step fail. Tries holding each one still in turn, and
+// goes on that way if that gains more than `enough`.
+bool GaussNewton::hold_one_still(double enough) {
+  const Index size = start_.size();
+  if (size == 1 || size > 32 || refusal(size)) return false;
+  const VectorXd scaling = recent_;
+  Trial best = here_;
+  VectorXd best_scaling;
+  double best_length = 0;
+  for (Index j = 0; j < size; ++j) {
+    recent_ = scaling;
+    recent_[j] *= 1e9;
+    solver_.reset();
+    const Proposal proposal = propose(solver().within(0.1 * residual_norm(), 0));
+    if (Trial trial = model_.evaluate(here_.x + proposal.move); trial.cost < best.cost) {
+      best = std::move(trial);
+      best_scaling = recent_;
+      best_length = proposal.length;
+    }
+  }
+  const bool better = here_.cost - best.cost > enough && move_to(std::move(best));
+  recent_ = better ? best_scaling.cwiseMax(norms_) : scaling;
+  if (better) radius_ = best_length;
+  solver_.reset();
+  proposal_.reset();
+  return better;
+}
+
+// Called after many damped steps in a row.
+void GaussNewton::mend_crawl() {
+  const double gained = std::exchange(cost_before_crawl_, here_.cost) - here_.cost;
+  damped_steps_ = 0;
+  if (gained > 1e-4 * here_.cost) return;
+  if (!hold_one_still(10 * gained + 4 * cost_noise(rounding_)))
+    stuck_ = gained < 1e-10 * here_.cost;
+}
+
 DampedSolver& GaussNewton::solver() {
   if (solver_) return *solver_;
   scale_ = (recent_.array() > 0).select(recent_, 1);
@@ -171,7 +223,8 @@ DampedSolver& GaussNewton::solver() {
                         model_.loss.robust() ? here_.jacobian.column_norms(weights_) : norms_,
                         here_.weights.cwiseProduct(here_.residuals).cwiseQuotient(stiffness),
                         here_.gradient.cwiseQuotient(scale_)};
-  const bool direct = here_.jacobian.dense() && start_.size() <= kMostForQr;
+  const bool narrow = start_.size() <= (here_.jacobian.dense() ? 1000 : 16);
+  const bool direct = narrow || qr_work() <= qr_allowance_;
   solver_ = direct ? direct_solver(problem, options_.threads)
                    : iterative_solver(std::move(problem), budget_, options_.threads);
   return *solver_;
@@ -186,6 +239,7 @@ auto GaussNewton::propose(const DampedStep& step) const -> Proposal {
 
 std::optional<Status> GaussNewton::check() {
   if (limit_) return limit_;
+  if (damped_steps_ >= kCrawl) mend_crawl();
   for (;;) {
     const auto& gtol = options_.gtol;
     bool done = gtol ? as_eigen(gradient()).lpNorm<Eigen::Infinity>() <= *gtol : here_.cost == 0;
@@ -193,6 +247,7 @@ std::optional<Status> GaussNewton::check() {
 
     if (!done && !stuck_) {
       if (!proposal_) proposal_ = propose(solver().within(radius_, last_damping));
+      if (solver().incomplete() && allow_qr(kRescuingQr)) continue;
       const double tolerance = model_.function.epsilon() < 1e-10 ? 1e-8 : 1e-5;
       if (gtol || proposal_->damping > 0 || !negligible(*proposal_, tolerance)) return std::nullopt;
       proposal_ = propose({solver().newton(), 0});
@@ -236,6 +291,8 @@ std::optional<Status> GaussNewton::diagnose() {
     forget_scaling();
     return std::nullopt;
   }
+  if (!modelled && hold_one_still(100 * cost_noise(rounding_))) return std::nullopt;
+  if (const auto limit = refusal(kOpinionEvaluations)) return limit;
   if (blocked_ && !modelled) return Status::not_finite;
   const double rounding =
       modelled ? rounding_ : std::max(rounding_, measure_noise(model_, here_, norms_));
@@ -254,6 +311,8 @@ std::optional<Status> GaussNewton::diagnose() {
 // The linear model sees nothing more to gain.
 std::optional<Status> GaussNewton::vouch() {
   if (residual_norm() <= 4 * rounding_) return Status::converged;
+  if (allow_qr(kConfirmingQr)) return std::nullopt;
+  if (model_.differences && solver().incomplete() && model_.differences->sharpen()) return refine();
   if (!model_.differences && jacobian_disagrees(model_, here_, norms_)) {
     return Status::gradient_mismatch;
   }

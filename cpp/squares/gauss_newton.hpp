@@ -42,6 +42,10 @@ class GaussNewton final : public Fit {
   bool extrapolate(const Stride& before, const Proposal& proposal);
   bool move_to(Trial trial);
   void forget_scaling();
+  double qr_work() const { return double(here_.residuals.size()) * start_.size() * start_.size(); }
+  bool allow_qr(double work);
+  bool hold_one_still(double enough);
+  void mend_crawl();
   DampedSolver& solver();
   Proposal propose(const DampedStep& step) const;
   // Whether the cost could show its gain.
@@ -64,6 +68,7 @@ class GaussNewton final : public Fit {
   FitOptions options_;
   Model model_;
   VectorXd start_;
+  double qr_allowance_;
 
   Linearized here_;
   bool rough_ = false;   // whether its Jacobian is from forward differences
@@ -85,6 +90,8 @@ class GaussNewton final : public Fit {
   bool blocked_ = false;              // whether the last trial was not finite
   double polished_gain_ = kInfinity;  // the least among the latest steps that were not visible
   int misses_ = 0;                    // such steps in a row that did not lower it
+  int damped_steps_ = 0;
+  double cost_before_crawl_ = 0;
   double cost_at_restart_ = kInfinity;
 };
 

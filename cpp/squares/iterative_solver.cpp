@@ -95,6 +95,7 @@ class IterativeSolver final : public DampedSolver, private LinearSystem {
 
   VectorXd newton() override { return solve(0, kFine); }
   VectorXd again(const VectorXd&) override { return {}; }
+  bool incomplete() const override { return incomplete_; }
 
  private:
   // The share of the gradient that a step may leave.
@@ -106,7 +107,8 @@ class IterativeSolver final : public DampedSolver, private LinearSystem {
     jacobi_ = (diagonal > 1e-100).select(diagonal.inverse(), 1);
     LinearDescent descent(space_, *this, borrow(problem_.gradient.data()), nullptr, {tolerance});
     Budget steps({.iterations = 100 + 10 * space_.size()});
-    descent.finish(run(descent, steps, [&] { return !budget_.refusal(); }));
+    const Status status = run(descent, steps, [&] { return !budget_.refusal(); });
+    incomplete_ |= descent.finish(status) != Status::converged;
     return -view(descent.x());
   }
 
@@ -137,6 +139,7 @@ class IterativeSolver final : public DampedSolver, private LinearSystem {
   HostSpace<double> space_;
   std::optional<SparseGram> gram_;
   double damping_ = 0;
+  bool incomplete_ = false;
   VectorXd jacobi_;
 };
 

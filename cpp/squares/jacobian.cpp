@@ -2,6 +2,8 @@
 
 #include <random>
 
+#include "vector/memory.hpp"
+
 namespace conjgrad {
 namespace {
 
@@ -22,6 +24,19 @@ VectorXd apply(const JacobianView::Product& product, const VectorXd& in, Index s
 }
 
 }  // namespace
+
+Jacobian Jacobian::densified() const {
+  if (dense()) return {{.values = view.values}, rows, columns, accuracy};
+  const Buffer<double> values(rows * columns);
+  Eigen::Map<MatrixXd> entries(values.data(), rows, columns);
+  if (sparse()) {
+    entries.setZero();
+    for_entries(*this, [&](Index i, Index j, double entry) { entries(i, j) = entry; });
+  } else {
+    for (Index j = 0; j < columns; ++j) entries.col(j) = times(VectorXd::Unit(columns, j));
+  }
+  return {{values.vector(), values.data()}, rows, columns, accuracy};
+}
 
 VectorXd Jacobian::times(const VectorXd& v) const {
   if (dense()) return matrix() * v;

@@ -29,6 +29,8 @@ struct Jacobian {
   bool dense() const { return view.values && !sparse(); }
   auto matrix() const { return Eigen::Map<const MatrixXd>(view.values, rows, columns); }
 
+  // Itself, if it is dense already.
+  Jacobian densified() const;
   VectorXd times(const VectorXd& v) const;
   VectorXd transposed_times(const VectorXd& u) const;
   // With the rows multiplied by `weights`. An operator's are estimates.

@@ -13,32 +13,44 @@ VectorXd shake(const Linearized& here, const VectorXd& norms, double most) {
   return sizes.cwiseProduct(random_signs(sizes.size(), 0));
 }
 
+// The norm of the weighted residuals' second difference.
+double bend(Model& model, const Linearized& here, const VectorXd& move) {
+  const Trial ahead = model.evaluate(here.x + move), behind = model.evaluate(here.x - move);
+  return safe_norm(
+      (ahead.residuals + behind.residuals - 2 * here.residuals).cwiseProduct(here.weights));
+}
+
 }  // namespace
 
 double measure_noise(Model& model, const Linearized& here, const VectorXd& norms) {
-  // Some roundings of float32, which is the commonest noise.
-  const VectorXd move = (model.function.single_x ? 1e-5 : 1e-6) * shake(here, norms, 1e6);
-  const Trial ahead = model.evaluate(here.x + move), behind = model.evaluate(here.x - move);
-  const double bend = safe_norm(
-      (ahead.residuals + behind.residuals - 2 * here.residuals).cwiseProduct(here.weights));
-  return std::isfinite(bend) ? bend / 2 : 0;
+  const VectorXd direction = shake(here, norms, 1e6);
+  // Some roundings of float32, which is the commonest noise. A kink's bend shrinks with the step.
+  const double step = model.function.single_x ? 1e-5 : 1e-6;
+  const double wide = bend(model, here, 8 * step * direction);
+  const double narrow = bend(model, here, step * direction);
+  return std::isfinite(narrow) && !(wide > 5 * narrow) ? narrow / 2 : 0;
 }
 
 bool jacobian_disagrees(Model& model, const Linearized& here, const VectorXd& norms) {
   const VectorXd direction = shake(here, norms, 1e3);
-  const VectorXd pull = here.weights.cwiseAbs2().cwiseProduct(here.residuals);
-  const auto unexplained_slope = [&](double step) {
+  const VectorXd pull = here.weights.cwiseProduct(here.residuals);
+  const auto unexplained = [&](double step) -> VectorXd {
     const Trial ahead = model.evaluate(here.x + step * direction);
     const Trial behind = model.evaluate(here.x - step * direction);
-    const double claimed = here.gradient.dot(ahead.x - behind.x);
-    return (pull.dot(ahead.residuals - behind.residuals) - claimed) / (2 * step);
+    const VectorXd claimed = here.jacobian.times(ahead.x - behind.x);
+    return (ahead.residuals - behind.residuals - claimed).cwiseProduct(here.weights) / (2 * step);
   };
   const double step = std::cbrt(model.function.epsilon());
-  const double steepest = std::sqrt(2 * here.cost) * safe_norm(norms.cwiseProduct(direction));
-  const double first = unexplained_slope(step);
-  // Neither noise nor curvature gives the same slope over another step.
-  return std::abs(first) > 10 * step * steepest / std::sqrt(pull.size()) &&
-         std::abs(unexplained_slope(0.37 * step) / first - 1) < 0.01;
+  const double change = safe_norm(norms.cwiseProduct(direction));
+  const VectorXd error = unexplained(step);
+  // An error that the residuals feel moves the minimum. Any other spoils the standard errors.
+  const double felt = std::abs(error.dot(pull)) / std::sqrt(2 * here.cost / pull.size());
+  const bool matters = felt > 10 * step * change || error.norm() > 0.02 * change;
+  if (!matters) return false;
+  // Neither noise nor curvature gives the same error over another step. A kink does, but then the
+  // two sides differ, and there is no telling which the Jacobian follows.
+  const bool steady = (unexplained(0.37 * step) - error).norm() < 0.01 * error.norm();
+  return steady && bend(model, here, step * direction) < step * error.norm();
 }
 
 Revival revive(Model& model, const Linearized& here, const Eigen::ArrayX<bool>& idle,

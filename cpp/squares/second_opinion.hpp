@@ -5,12 +5,12 @@
 
 namespace conjgrad {
 
-inline constexpr Index kOpinionEvaluations = 18;  // at most, for all three
+inline constexpr Index kOpinionEvaluations = 22;  // at most, for all three
 
 // The norm of the weighted residuals' noise, from a second difference too short to bend.
 double measure_noise(Model& model, const Linearized& here, const VectorXd& norms);
 
-// Whether the cost has a slope that the Jacobian does not account for.
+// Whether the residuals change otherwise than the Jacobian says.
 bool jacobian_disagrees(Model& model, const Linearized& here, const VectorXd& norms);
 
 struct Revival {

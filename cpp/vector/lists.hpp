@@ -11,7 +11,7 @@
 
 namespace conjgrad {
 
-inline constexpr Index kTile = 1024;
+inline constexpr Index kTile = 2048;
 
 template <int Head, bool Tail = false>
 struct Length {

@@ -36,8 +36,7 @@ def as_box(bounds: Any, x: Array) -> Box | None:
 
 def _side(bound: Any, name: str, missing: float, x: Array) -> Array:
     name = f"the {name} bound"
-    if bound is None or (isinstance(bound, list | tuple) and np.asarray(bound).dtype == object):
-        entries = np.array(bound, object)
+    if (entries := np.asarray(bound)).dtype == object:
         bound = np.where(entries == None, missing, entries)  # noqa: E711
     side = real_array(bound, name, np.float64)
     if np.isnan(side).any():

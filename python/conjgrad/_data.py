@@ -14,6 +14,8 @@ class Data:
     def __init__(self, data: object, args: object) -> None:
         if isinstance(data, list) and not all(hasattr(item, "shape") for item in data):
             raise TypeError("data must be a tuple of arrays, such as (x, y), not a list")
+        if isinstance(data, dict):
+            raise TypeError("data must be a tuple of arrays, such as (x, y), not a dict")
         items = data if isinstance(data, tuple | list) else (data,)
         self._arrays = [_with_rows(item, f"data[{i}]") for i, item in enumerate(items)]
         self._args = args if isinstance(args, tuple) else (args,)  # a lone argument, as in SciPy

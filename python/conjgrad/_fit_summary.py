@@ -41,11 +41,14 @@ class Summary:
             self.root = triangle(_stack(self._jacobians))
             self._jacobians, self._entries = [self.root], 0
 
-    def residuals(self) -> Array:
+    def residuals(self, rows: int | None) -> Array:
         if len(self._residuals) == 1:
             return self._residuals[0]
-        by_rows = len({part.shape[1:] for part in self._residuals}) == 1 and self._residuals[0].ndim
-        return np.concatenate(self._residuals, axis=0 if by_rows else None)
+        by_rows = all(part.shape[1:] == self._residuals[0].shape[1:] for part in self._residuals)
+        by_rows &= sum(len(np.atleast_1d(part)) for part in self._residuals) == rows
+        return np.concatenate(
+            self._residuals, axis=0 if by_rows and self._residuals[0].ndim else None
+        )
 
     def jacobian(self) -> Any:
         if self.root is None:

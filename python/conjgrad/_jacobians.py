@@ -8,9 +8,6 @@ import numpy as np
 from conjgrad._arguments import Array, numeric_array, plain_array, real_array
 from conjgrad._sparse import checked_csr, is_sparse
 
-# With no more parameters, a dense copy costs about as much as CG's products, and allows QR.
-_FEW = 32
-
 
 def checked(jac: Callable[..., Any]) -> Callable[..., tuple[Any, ...]]:
     """`jac`, made to return a private Jacobian and then the parts of it that the core reads."""
@@ -35,10 +32,6 @@ def _refuse_unless(suits: bool, given: tuple[int, ...], shape: tuple[int, int]) 
         )
 
 
-def _is_small(shape: tuple[int, int]) -> bool:
-    return shape[1] <= _FEW or shape[0] * shape[1] ** 2 <= 1e7
-
-
 def _dense(returned: object, shape: tuple[int, int], x_shape: tuple[int, ...]) -> Array:
     """Its rows may be in the residuals' shape, and its columns in x's."""
     array = numeric_array(returned, "the Jacobian")
@@ -57,16 +50,12 @@ def _sparse(returned: Any, shape: tuple[int, int]) -> tuple[Any, ...]:
         raise TypeError("the Jacobian is complex")
     matrix = checked_csr(returned, "the Jacobian").astype(np.float64)
     matrix.sum_duplicates()
-    if _is_small(shape):
-        return matrix, matrix.toarray(order="F")
     starts, columns = plain_array(matrix.indptr, np.int64), plain_array(matrix.indices, np.int32)
     return matrix, matrix.data, starts, columns
 
 
 def _operator(operator: Any, shape: tuple[int, int]) -> tuple[Any, ...]:
     _refuse_unless(tuple(operator.shape) == shape, operator.shape, shape)
-    if _is_small(shape):
-        return operator, operator_entries(operator)
     return (
         operator,
         lambda v: real_array(operator.matvec(v), "the Jacobian's product", np.float64),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from conjgrad import _jacobians
 from conjgrad._arguments import (
+    Array,
     Seed,
     choice,
     finite,
@@ -25,7 +27,7 @@ from conjgrad._isa import core
 from conjgrad._messages import explain
 from conjgrad._methods import GaussNewton, Method, as_method, is_gauss_newton
 from conjgrad._observers import Observers
-from conjgrad._results import State
+from conjgrad._results import State, Status
 from conjgrad._schedule import Schedule
 
 _LOSSES = ("linear", "huber", "soft_l1", "cauchy")  # in the order of the core's enumeration
@@ -85,54 +87,43 @@ def least_squares(
     x = finite(real_array(x0, "x0"), "x0")
     rows = Data(data, args)
     chosen = None if is_gauss_newton(method) else as_method(method, "gauss-newton")
-    kind = _LOSSES.index(choice(loss, "loss", _LOSSES))
-    scale = number(f_scale, "f_scale", positive=True, below=math.inf)
     absolute = flag(absolute_sigma, "absolute_sigma")
     observers = Observers(callback, history, progress)
     gtol = None if gtol is None else number(gtol, "gtol")
     schedule = Schedule(x.size, maxiter, maxfev, maxtime, epochs)
     schedule.divide(rows.rows, batch_size, shuffle, seed, chosen)
-    workers = thread_count(threads)
-    jacobian = None if jac is None else _jacobians.checked(jac)
+    fit = _Fit(
+        fun,
+        None if jac is None else _jacobians.checked(jac),
+        rows,
+        _LOSSES.index(choice(loss, "loss", _LOSSES)),
+        number(f_scale, "f_scale", positive=True, below=math.inf),
+        schedule,
+        thread_count(threads),
+    )
 
-    def residuals(arguments: core.Arguments) -> core.Residuals:
-        return core.Residuals(x, fun, jacobian, arguments, kind, scale)
-
-    summary = Summary(x.size, robust=kind > 0)
+    summary = Summary(x.size, robust=fit.loss > 0)
     runner: core.Fitter | core.Minimizer
     if chosen is None:
-        runner = core.Fitter(x, residuals(rows.for_core()), gtol, schedule.limits(), workers)
+        runner = fit.gauss_newton(x, rows.whole, gtol, schedule.limits())
         ending, record = observers.watch_descent(runner, schedule.planned_steps)
         summary.add(runner)
     else:
-        # These methods keep only the gradient, so one last pass finds the residuals and Jacobian.
-        per_batch = 1 if jac else 1 + 2 * x.size
-        held_back = per_batch * schedule.per_epoch
-        if schedule.maxfev < 2 * held_back:
-            raise ValueError(f"maxfev is below the {2 * held_back} calls that this fit must make")
-        limits = schedule.limits(held_back=held_back)
-        runner = core.Minimizer(
-            x, residuals(rows.for_core()), None, schedule.batches(), limits, workers
-        )
-        averaged_over = rows.rows if schedule.batch_size and rows.rows else 1
-        runner.configure(None if gtol is None else gtol / averaged_over, math.inf, None)
-        chosen._apply(runner, x.size)
-        runner.start()
+        runner = fit.descent(x, chosen, gtol)
+        start_cost = runner.value
         ending, record = observers.watch_descent(runner, schedule.planned_steps)
         ending = runner.finish(ending)
-        summary.nfev, summary.njev = runner.nfev, runner.njev
-        for batch in rows.in_order(schedule.batch_size):
-            held_back -= per_batch
-            limits = core.Limits(0, schedule.maxfev - summary.nfev - held_back, math.inf)
-            function = residuals(core.Arguments(batch, None))
-            summary.add(core.Fitter(runner.view_x(), function, None, limits, workers))
+        fit.measure(runner, summary)
+        vanished = summary.cost <= float(np.finfo(x.dtype).eps) * start_cost
+        if ending == Status.CONVERGED and gtol is None and not vanished:
+            ending = fit.confirm(runner.view_x(), summary)
 
     status = schedule.name(ending)
     steepest = float(np.abs(summary.gradient).max())
     return FitResult(
         status,
         explain(status, gtol, summary.cost, steepest, runner.nit, summary.nfev, fit=True),
-        summary.residuals(),
+        summary.residuals(rows.rows),
         runner.copy_x(),
         summary.jacobian(),
         runner.nit,
@@ -145,3 +136,66 @@ def least_squares(
         summary.accuracy(),
         summary.root,
     )
+
+
+@dataclass(frozen=True)
+class _Fit:
+    fun: Callable[..., ArrayLike]
+    jacobian: Callable[..., tuple[Any, ...]] | None
+    data: Data
+    loss: int
+    f_scale: float
+    schedule: Schedule
+    threads: int
+
+    def gauss_newton(
+        self, x: Array, args: tuple[Any, ...], gtol: float | None, limits: core.Limits
+    ) -> core.Fitter:
+        return core.Fitter(
+            x, self._residuals(x, core.Arguments(args, None)), gtol, limits, self.threads
+        )
+
+    def descent(self, x: Array, method: Method, gtol: float | None) -> core.Minimizer:
+        """A started run, which leaves calls enough for `measure`."""
+        schedule = self.schedule
+        held_back = self._calls_per_batch(x) * schedule.per_epoch
+        if schedule.maxfev < 2 * held_back:
+            raise ValueError(f"maxfev is below the {2 * held_back} calls that this fit must make")
+        residuals, limits = (
+            self._residuals(x, self.data.for_core()),
+            schedule.limits(held_back=held_back),
+        )
+        minimizer = core.Minimizer(x, residuals, None, schedule.batches(), limits, self.threads)
+        averaged_over = self.data.rows if schedule.batch_size and self.data.rows else 1
+        minimizer.configure(None if gtol is None else gtol / averaged_over, math.inf, None)
+        method._apply(minimizer, x.size)
+        minimizer.start()
+        return minimizer
+
+    def measure(self, minimizer: core.Minimizer, summary: Summary) -> None:
+        """A descent keeps only the gradient, so one more pass finds the residuals and Jacobian."""
+        x, batches_left = minimizer.view_x(), self.schedule.per_epoch
+        summary.nfev, summary.njev = minimizer.nfev, minimizer.njev
+        for batch in self.data.in_order(self.schedule.batch_size):
+            batches_left -= 1
+            spare = self.schedule.maxfev - summary.nfev - batches_left * self._calls_per_batch(x)
+            summary.add(self.gauss_newton(x, batch, None, core.Limits(0, spare, math.inf)))
+
+    def confirm(self, x: Array, summary: Summary) -> Status:
+        """A descent can miss a very flat valley, which a few Gauss-Newton steps would find."""
+        spare = self.schedule.maxfev - summary.nfev
+        if spare < self._calls_per_batch(x):
+            return Status.MAX_EVALUATIONS
+        fitter = self.gauss_newton(x, self.data.whole, None, core.Limits(20, spare, math.inf))
+        fitter.run(None, False)
+        summary.nfev += fitter.nfev
+        summary.njev += fitter.njev
+        moved = np.abs(fitter.copy_x() - x).max() > 1e-4 * np.abs(x).max()
+        lower = fitter.value < (1 - 1e-4) * summary.cost
+        return Status.PRECISION_LIMIT if moved and lower else Status.CONVERGED
+
+    def _residuals(self, like: Array, args: core.Arguments) -> core.Residuals:
+        return core.Residuals(like, self.fun, self.jacobian, args, self.loss, self.f_scale)
+
+    def _calls_per_batch(self, x: Array) -> int:
+        return 1 if self.jacobian else 1 + 2 * x.size

@@ -34,6 +34,8 @@ def as_residuals(returned: object) -> tuple[Array, bool]:
     """The residuals in float64, and whether they came in less."""
     if returned is None:
         raise TypeError("fun must return residuals, not None")
+    if isinstance(returned, tuple) and len({np.shape(part) for part in returned}) > 1:
+        raise TypeError("fun must return one array of residuals; a Jacobian comes from jac")
     array = numeric_array(returned, "fun's result")
     if array.dtype.kind == "c":
         raise TypeError("the residuals are complex; return their real and imaginary parts")

@@ -34,7 +34,7 @@ def convergence(
     solves = all(isinstance(result, SolveResult) for result in results)
     ax.set(xlabel="step", ylabel="residual" if solves else "value")
     ax.set_yscale("log" if np.nanmin(values) >= 0 < np.nanmax(values) else "linear")
-    if labels:
+    if labels is not None:
         ax.legend()
     return ax
 
@@ -47,8 +47,8 @@ def path(
 ) -> Any:
     """Draw runs in two variables over the contours of `fun`. Returns the axes.
 
-    The runs need ``history="path"``. `fun` may return a value, a value and a gradient, or
-    residuals, whose cost is drawn.
+    The runs need ``history="path"``. `fun` takes x alone, and may return a value, a value and a
+    gradient, or residuals, whose cost is drawn.
     """
     runs = _histories(results, labels, 'history="path"')
     if any("x" not in history for history, _ in runs):
@@ -70,7 +70,7 @@ def path(
     for track, (_, label) in zip(tracks, runs, strict=True):
         ax.plot(*track.T, marker="o", markersize=3, linewidth=1.3, label=label)
     ax.set(xlabel="$x_1$", ylabel="$x_2$")
-    if labels:
+    if labels is not None:
         ax.legend()
     return ax
 
@@ -90,8 +90,10 @@ def _histories(
         raise ValueError(f"there are {len(labels)} labels for {len(results)} results")
     runs = []
     for index, result in enumerate(results):
+        if not hasattr(result, "history"):
+            raise TypeError(f"pass each result as its own argument, not a {type(result).__name__}")
         if result.history is None:
             raise ValueError(f"a result has no history: run it with {option}")
         columns = result.history if isinstance(result.history, list) else [result.history]
-        runs += [(history, labels[index] if labels else None) for history in columns]
+        runs += [(history, None if labels is None else labels[index]) for history in columns]
     return runs

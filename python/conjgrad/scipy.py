@@ -18,7 +18,9 @@ try:
 except ImportError as error:
     raise ImportError("conjgrad.scipy needs SciPy: install conjgrad's 'scipy' extra") from error
 
-__all__ = ["cg"]
+from conjgrad._scipy_method import method
+
+__all__ = ["cg", "method"]
 
 
 def cg(

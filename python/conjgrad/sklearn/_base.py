@@ -11,12 +11,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from conjgrad._arguments import Array
+from conjgrad._arguments import Array, real_array
 from conjgrad._network import Network, row_weights
 from conjgrad._sparse import checked_csr, is_sparse
 from conjgrad._tables import Scaling
 from conjgrad.sklearn._passes import Examples, merge_repeats
-from conjgrad.sklearn._scaling import standardize, to_given, to_scaled
+from conjgrad.sklearn._scaling import hedged, standardize, to_given, to_scaled
 from conjgrad.sklearn._settings import BATCH_SOLVERS, Settings
 from conjgrad.sklearn._training import FEW_ROWS, Training
 
@@ -59,7 +59,8 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
         settings = Settings(self)
         if incremental and settings.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True")
-        fresh = not (self.__sklearn_is_fitted__() and (incremental or settings.warm_start))
+        fitted = self.__sklearn_is_fitted__() and hasattr(self, "_memory")
+        fresh = not (fitted and (incremental or settings.warm_start))
         if fresh:
             self.__dict__.pop("coefs_", None)  # so that a fit that fails leaves it unfitted
         X = checked_csr(X, "X") if is_sparse(X) else X
@@ -75,7 +76,9 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
         solver = settings.solver_for(len(targets), incremental=incremental)
         if len(targets) < FEW_ROWS and solver not in BATCH_SOLVERS and not settings.early_stopping:
             X, targets, weights = merge_repeats(X, targets, weights)
-        memory = self._start(network, X, targets, weights) if fresh else self._resume(network)
+        memory = (
+            self._start(network, X, targets, weights, solver) if fresh else self._resume(network)
+        )
 
         inputs, outputs = _scalings(memory)
         if is_sparse(X) and inputs.shift.any():
@@ -106,10 +109,13 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
         return self
 
     def _start(
-        self, network: Network, X: Any, targets: Array, weights: Array | None
+        self, network: Network, X: Any, targets: Array, weights: Array | None, solver: str
     ) -> dict[str, Any]:
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         inputs, outputs = standardize(X, weights), self._target_scaling(targets, weights)
+        if len(targets) < FEW_ROWS and solver in BATCH_SOLVERS:
+            inputs = hedged(inputs, X)
+            outputs = hedged(outputs, targets) if targets.dtype.kind == "f" else outputs
         return {
             "format": 1,
             "seed": seed,
@@ -155,7 +161,7 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
         parts = [
             part for layer in zip(self.coefs_, self.intercepts_, strict=True) for part in layer
         ]
-        return network, np.concatenate(parts, axis=None, dtype=self._memory["weights"].dtype)
+        return network, real_array(np.concatenate(parts, axis=None), "coefs_")
 
     def _present_weights(self) -> tuple[Network, Array]:
         """For the scaled data: those that training left, unless `coefs_` have been changed."""
@@ -170,7 +176,7 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
     def _outputs(self, X: Any) -> Array:
         check_is_fitted(self)
         X = validate_data(self, checked_csr(X, "X") if is_sparse(X) else X, reset=False, **_INPUTS)
-        if is_sparse(X):
+        if is_sparse(X) or not hasattr(self, "_memory"):  # or its weights were set by hand
             network, given = self._given_weights()
             return network._outputs(given, X)[0]
         # Scaled data keep digits that a large offset would take from coefs_.

@@ -37,6 +37,17 @@ def standardize(table: Any, weights: Array | None) -> Scaling:
     return Scaling(mean, _inverse(np.where(constant, np.abs(mean), deviation)))
 
 
+def hedged(scaling: Scaling, table: Any) -> Scaling:
+    """For the first few rows of a stream, which say little about its scale. If they look scaled
+    already, that counts as much as five more rows.
+    """
+    entries = np.abs(table if isinstance(table, np.ndarray) else table.data)
+    if not (entries.size and 0.03 < entries.max() < 10):
+        return scaling
+    trust = table.shape[0] / (table.shape[0] + 5)
+    return Scaling(trust * scaling.shift, (trust / scaling.scale**2 + 1 - trust) ** -0.5)
+
+
 def by_mean(counts: Array, weights: Array | None) -> Scaling:
     return Scaling(np.zeros(counts.shape[1]), _inverse(np.average(counts, 0, weights)))
 

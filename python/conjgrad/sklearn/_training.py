@@ -13,8 +13,10 @@ from conjgrad._results import Status
 from conjgrad.sklearn._passes import Epochs, Examples, Steps, hold_out
 from conjgrad.sklearn._settings import BATCH_SOLVERS, Settings
 
-FEW_ROWS = 100  # too few to hold any out
+FEW_ROWS = 100
+_LEAST_TO_HOLD_OUT = 20
 _MOST_HELD_OUT = 5_000
+_TEMPERS = 0.6 ** np.arange(8)  # factors on a classifier's output layer
 _BOLDNESS = 3  # of a rate that will be annealed, over one that will not
 
 
@@ -31,10 +33,12 @@ class Training:
             memory,
         )
         self._batched = solver in BATCH_SOLVERS
+        self._classifies = "entropy" in network.loss
         self._verbose = settings.verbose
         if memory.get("solver") != solver:
             memory.update(solver=solver, optimizer={}, rate_factor=1.0)
         self.losses: list[float] = []
+        self._held_out_losses = np.zeros(len(_TEMPERS))
         self.scores: list[float] = []
         self.finished = False  # by its own rule, rather than by a limit
 
@@ -70,6 +74,7 @@ class Training:
             if idle > settings.patience:
                 idle, self.finished = 0, not self._slow_down()
         self._keep(passes)
+        self.finished |= bool(self.losses) and self.losses[-1] < settings.tol and held is None
         if held is not None:
             self._memory["weights"] = best_weights
 
@@ -82,6 +87,28 @@ class Training:
                 break
         self._keep(passes)
         self.finished |= settled
+        if self._classifies and not self._batched:
+            self._temper(examples)
+
+    def _temper(self, examples: Examples) -> None:
+        """Once the classes are nearly separated, CG grows ever surer of them. This scales the
+        outputs back, which changes no label: to what suited the pilots' hold-outs, and to no surer
+        than n rows can show, which is a loss of about 10 / n.
+        """
+        weights = self._memory["weights"]
+        too_sure = self._tempered_losses(weights, examples) < min(10 / len(examples), 0.05)
+        mildest = max(np.argmin(self._held_out_losses), np.count_nonzero(too_sure[:-1]))
+        self._memory["weights"] = self._tempered(weights, _TEMPERS[mildest])
+
+    def _tempered(self, weights: Array, factor: float) -> Array:
+        tempered = weights.copy()
+        for part in self._network.unpack(tempered)[-1]:
+            part *= factor
+        return tempered
+
+    def _tempered_losses(self, weights: Array, examples: Examples) -> Array:
+        objective = examples.objective(self._network, 0)
+        return np.array([objective(self._tempered(weights, factor))[0] for factor in _TEMPERS])
 
     def _warm_up(self, examples: Examples) -> tuple[int, bool]:
         """Epochs are dear, so the pilot's count: the rest go on from its best."""
@@ -97,12 +124,14 @@ class Training:
         """A small hold-out is noisy, so short pilots are repeated on others."""
         most, spent = self._settings.max_iter, 0
         lengths: list[int] = []
-        while spent < most // 2 and len(lengths) < 3:
+        while len(lengths) < 3 and (spent < most // 2 or len(examples) < FEW_ROWS):
             memory = {**self._memory, "seed": self._memory["seed"] + len(lengths)}
             trial = Training(self._network, self._settings, self._solver, memory)
             trial._verbose = False
             kept, held = trial._hold_out(examples, 0.2)
-            length, _, settled = trial._fly(trial._begin(kept), held, most, 25)
+            length, weights, settled = trial._fly(trial._begin(kept), held, most, 25)
+            if self._classifies:
+                self._held_out_losses += self._tempered_losses(weights, held)
             lengths.append(length)
             spent += len(trial.losses)
         return min(round(1.25 * statistics.median(lengths)), most), settled
@@ -112,8 +141,8 @@ class Training:
     ) -> tuple[int, Array, bool]:
         """The best number of passes, the weights then, and whether the error had levelled off."""
         # Within the hold-out's noise, a longer run gets the benefit of the doubt. A classifier
-        # gets more, since overconfidence costs it no accuracy.
-        doubt = 2.0 if "entropy" in self._network.loss else 0.2
+        # gets more, since it gains accuracy even as it grows overconfident.
+        doubt = 1 + (1.5 if self._classifies else 0.2) / math.sqrt(len(held))
         errors, chosen, improved = [math.inf], (0, pilot.weights()), 0
         while (done := len(self.losses)) < most and done <= 1.5 * improved + patience:
             going = self._advance(pilot, _BOLDNESS)
@@ -122,7 +151,7 @@ class Training:
             error = self._error(weights := pilot.weights(), held)
             improved = done if error < 0.998 * min(errors) else improved
             errors.append(error)
-            if error <= (1 + doubt / math.sqrt(len(held))) * min(errors):
+            if error <= doubt * min(errors):
                 chosen = done + 1, weights
             if not going:
                 break
@@ -130,9 +159,9 @@ class Training:
 
     def can_hold_out(self, examples: Examples) -> bool:
         rows = len(examples) if examples.weights is None else np.count_nonzero(examples.weights)
-        return bool(
-            rows >= max(FEW_ROWS, 5 * self._network.layers[-1]) and self._settings.max_iter >= 12
-        )
+        # Each class keeps its first rows, so there must be some with more.
+        classes = self._network.layers[-1] if self._network.loss == "cross-entropy" else 1
+        return bool(rows >= max(_LEAST_TO_HOLD_OUT, 3 * classes) and self._settings.max_iter >= 12)
 
     def _begin(self, examples: Examples) -> Steps | Epochs:
         settings, memory = self._settings, self._memory
