@@ -94,9 +94,18 @@ def test_auto_generalises_from_a_few_dozen_noisy_rows():
 
 def test_auto_is_not_overconfident():
     data = datasets.load_breast_cancer(return_X_y=True)
-    assert (
-        cross_val_score(MLPClassifier(random_state=0), *data, scoring="neg_log_loss").mean() > -0.15
+    automatic, to_the_end = (
+        np.mean(
+            [
+                cross_val_score(
+                    MLPClassifier(solver=solver, random_state=seed), *data, scoring="neg_log_loss"
+                )
+                for seed in range(3)
+            ]
+        )
+        for solver in ("auto", "cg")
     )
+    assert automatic > max(-0.15, to_the_end / 2)
 
 
 def test_a_scaled_stream_may_come_two_rows_at_a_time():

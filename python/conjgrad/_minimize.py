@@ -163,7 +163,7 @@ def line_minimize(
         status,
         explain_line(status, step, minimizer.value),
         minimizer.value,
-        minimizer.view_x(),
+        minimizer.copy_x(),
         gradient,
         int(step != 0),
         minimizer.nfev,
