@@ -5,7 +5,7 @@ SOURCES := pyproject.toml CMakeLists.txt $(shell find cpp python -type f -not -n
 CPP := $(filter %pp,$(SOURCES)) $(wildcard benchmarks/*.cpp)
 ISA = $(subst avx512,avx2,$(shell $(BIN)/python -c 'from conjgrad._isa import ISA; print(ISA)'))
 
-.PHONY: demo test sanitize lint format bench microbench microbench-build clean
+.PHONY: demo test sanitize lint format bench gpu microbench microbench-build clean
 
 demo: $(VENV)/built
 	$(BIN)/python examples/denoise.py
@@ -35,6 +35,10 @@ format: $(VENV)/group-lint
 # `make bench ONLY="small large"` runs some of the comparisons.
 bench: $(VENV)/built $(VENV)/group-bench
 	$(BIN)/python benchmarks/run.py $(ONLY)
+
+# Checks and times the path for GPU arrays. It needs PyTorch for CUDA, and for solves CuPy.
+gpu: $(VENV)/built
+	$(BIN)/python benchmarks/gpu.py
 
 # These need CMake and Google Benchmark (Debian: cmake, libbenchmark-dev).
 microbench: microbench-build $(VENV)/built

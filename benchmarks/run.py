@@ -17,6 +17,7 @@ SUITES = (
     "bounded",
     "bounded_cutest",
     "adapters",
+    "ranks",
 )
 
 if __name__ == "__main__":

@@ -105,6 +105,16 @@ def test_differences_are_accurate_at_and_near_a_bound():
     assert_allclose(result.x, np.clip(centre, 0, 1), atol=2e-8)
 
 
+def test_differences_on_a_bound_find_the_variables_own_scale():
+    t = np.linspace(0, 1e4, 30)
+    result = minimize(
+        lambda x: np.sum((x[0] * np.exp(-x[1] * t) - 5 * np.exp(-4e-4 * t)) ** 2),
+        np.float32([1, 1e-3]),
+        bounds=(0, None),
+    )
+    assert_allclose(result.x, [5, 4e-4], rtol=1e-3)
+
+
 def test_a_flipped_gradient_is_no_success_even_in_a_corner():
     result = minimize(
         lambda x: (np.sum((x - 1) ** 2), 2 * (1 - x)), np.zeros(3), jac=True, bounds=(0, None)
@@ -169,6 +179,7 @@ def test_bounds_are_broadcast_to_x(bounds):
         ((0, np.nan), "upper bound contains NaN"),
         (([0, 0, 0], 1), "lower bound has shape"),
         ([(0, 1), (2, 3)], "a pair for each variable"),
+        (((0, None), (0, None)), "a pair for each variable"),
         (0, r"\(lower, upper\)"),
     ],
 )

@@ -49,7 +49,9 @@ def test_the_default_thread_count(monkeypatch):
 
 def steps_from(state, steps, fun, jac, x0, method):
     source = core.Callbacks(fun, jac, core.Arguments((), None))
-    minimizer = core.Minimizer(x0, source, None, None, core.Limits(steps, UNLIMITED, math.inf), 1)
+    minimizer = core.Minimizer(
+        x0, source, None, None, core.Limits(steps, UNLIMITED, math.inf), core.Placement(1)
+    )
     minimizer.configure(None, math.inf, None)
     as_method(method)._apply(minimizer, x0.size)
     minimizer.start() if state is None else minimizer.import_state(state)

@@ -60,6 +60,13 @@ def test_scipys_options(capsys):
     )
 
 
+def test_habits_from_lbfgsb():
+    assert run(rosen, X0, options={"maxfun": 40}).nfev <= 40
+    assert run(
+        lambda x: x @ x, [5, 5], bounds=[(np.ones(1), np.full(1, 3)), (2, None)]
+    ).x.tolist() == [1, 2]
+
+
 def test_what_is_not_used_is_warned_of():
     with pytest.warns(OptimizeWarning, match="ftol"):
         run(rosenbrock, X0, jac=True, options={"ftol": 1e-3})

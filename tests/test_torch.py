@@ -104,6 +104,15 @@ def test_the_state_dict_round_trips(make, dtype):
     assert torch.equal(copied.steps(2), expected)
 
 
+def test_a_checkpoint_of_another_optimiser():
+    theirs, ours = Task(torch.optim.LBFGS, max_iter=3), Task(LBFGS)
+    theirs.steps(1)
+    ours.optimizer.load_state_dict(theirs.optimizer.state_dict())
+    assert torch.equal(ours.steps(1), Task(LBFGS, max_iter=3).steps(1))
+    with pytest.raises(ValueError, match="another kind"):
+        ours.optimizer.load_state_dict(Task(Optimizer).optimizer.state_dict())
+
+
 @KINDS
 def test_frozen_unused_complex_and_sparse_parameters(make):
     frozen, unused = torch.ones(2), torch.ones(3, requires_grad=True)

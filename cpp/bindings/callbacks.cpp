@@ -1,18 +1,6 @@
 #include "bindings/callbacks.hpp"
 
 namespace conjgrad {
-namespace {
-
-double as_value(const py::object& returned) {
-  if (PyFloat_Check(returned.ptr())) return PyFloat_AS_DOUBLE(returned.ptr());
-  return converter("as_value")(returned).cast<double>();
-}
-
-}  // namespace
-
-py::object converter(const char* name) {
-  return py::module_::import("conjgrad._returns").attr(name);
-}
 
 py::object call_with(const py::object& function, const py::object& x, const py::tuple& args) {
   pool::park();
@@ -46,10 +34,7 @@ py::object Exchange::call(const py::object& function, const Point& point, const 
 }
 
 Vector Exchange::lend(py::object returned, const char* what) {
-  lent_ = arrays_.fits(returned)
-              ? std::move(returned)
-              : converter("as_vector")(returned, what, arrays_.shape(), arrays_.dtype());
-  return arrays_.lend(lent_);
+  return arrays_.lend_returned(std::move(returned), what, lent_);
 }
 
 std::function<Vector(const Vector&)> Exchange::wrap(py::object function, const char* what) {
@@ -74,14 +59,14 @@ Evaluation PythonObjective::evaluate(const Point& point, const Vector& spare) {
     returned = converter("as_pair")(returned);
   }
   const auto pair = py::reinterpret_borrow<py::tuple>(returned);
-  const double at_point = as_value(pair[0]);
+  const double at_point = exchange_.value_of(pair[0]);
   return {at_point, std::isfinite(at_point) ? exchange_.lend(pair[1], "the gradient") : nullptr};
 }
 
 double PythonObjective::value(const Point& point, const Vector& spare) {
   if (joint()) return evaluate(point, spare).value;
   ++budget_.values;
-  return as_value(exchange_.call(fun_, point, args_.present()));
+  return exchange_.value_of(exchange_.call(fun_, point, args_.present()));
 }
 
 }  // namespace conjgrad

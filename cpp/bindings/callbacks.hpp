@@ -12,10 +12,6 @@ void check_signals();
 // Calls an observer, unless it is None, and returns whether the run should go on.
 bool notify(const py::object& observer);
 
-// Whatever is not already in the kernels' form goes to this function of Python's, to be converted
-// or refused.
-py::object converter(const char* name);
-
 // function(x, *args), once the workers are out of its way.
 py::object call_with(const py::object& function, const py::object& x, const py::tuple& args);
 
@@ -39,9 +35,9 @@ class Arguments {
 // temporaries of those calls are recycled.
 class Scope {
  public:
-  Scope(const ArraySpace& arrays, bool interpreted) {
+  Scope(const Arrays& arrays, bool interpreted) {
     if (interpreted) {
-      recycling_.emplace(arrays.space().size() * arrays.dtype().itemsize());
+      recycling_.emplace(arrays.host_bytes());
     } else {
       unlocked_.emplace();
     }
@@ -55,18 +51,19 @@ class Scope {
 // Calls user code on a scratch array, and lends the solver the array that comes back.
 class Exchange {
  public:
-  explicit Exchange(const ArraySpace& arrays) : arrays_(arrays) {}
+  explicit Exchange(const Arrays& arrays) : arrays_(arrays) {}
 
   // function(point, *args)
   py::object call(const py::object& function, const Point& point,
                   const py::tuple& args = py::tuple());
   // Valid until the next call. `what` names the array in an error.
   Vector lend(py::object returned, const char* what);
+  double value_of(const py::object& returned) const { return arrays_.value_of(returned); }
   // A function of one vector that may be called, and copied, without the GIL.
   std::function<Vector(const Vector&)> wrap(py::object function, const char* what);
 
  private:
-  const ArraySpace& arrays_;
+  const Arrays& arrays_;
   Vector scratch_;
   py::object lent_;
   std::vector<py::object> wrapped_;
@@ -75,7 +72,7 @@ class Exchange {
 class PythonObjective final : public Objective {
  public:
   // `jac` is True if `fun` returns the gradient too, a callable, or None if only values are asked.
-  PythonObjective(const ArraySpace& arrays, Budget& budget, py::object fun, py::object jac,
+  PythonObjective(const Arrays& arrays, Budget& budget, py::object fun, py::object jac,
                   Arguments args)
       : exchange_(arrays),
         budget_(budget),

@@ -4,22 +4,23 @@
 namespace conjgrad {
 namespace {
 
-using Self = const ArraySpace&;
-using Arrays = std::vector<py::array>;
+using Self = const HostArrays&;
+using ArrayList = std::vector<py::array>;
 using Numbers = std::vector<double>;
 
 Vector lend_optional(Self self, const py::object& array) {
   return array.is_none() ? nullptr : self.lend(array);
 }
 
-std::vector<Vector> lend_all(Self self, const Arrays& arrays, std::size_t expected) {
+std::vector<Vector> lend_all(Self self, const ArrayList& arrays, std::size_t expected) {
   if (arrays.size() != expected || expected > kMaxMemory) throw py::value_error("bad list length");
   std::vector<Vector> vectors;
   for (const py::array& array : arrays) vectors.push_back(self.lend(array));
   return vectors;
 }
 
-auto combine(Self self, py::array out, const Numbers& weights, const Arrays& arrays, py::array g) {
+auto combine(Self self, py::array out, const Numbers& weights, const ArrayList& arrays,
+             py::array g) {
   const auto vectors = lend_all(self, arrays, weights.size());
   std::vector<Term> terms;
   for (std::size_t j = 0; j < vectors.size(); ++j) terms.push_back({weights[j], &vectors[j]});
@@ -29,7 +30,7 @@ auto combine(Self self, py::array out, const Numbers& weights, const Arrays& arr
 
 auto advance(Self self, py::array x, py::array g, py::array y, py::array d, py::array trial,
              double step, double ratio, double unit, py::object scaling, bool scaled,
-             py::object kept, double kept_step, const Arrays& past) {
+             py::object kept, double kept_step, const ArrayList& past) {
   const auto directions = lend_all(self, past, past.size());
   Numbers past_g(past.size()), past_y(past.size());
   const Moved m = self.space().advance(
@@ -42,7 +43,7 @@ auto advance(Self self, py::array x, py::array g, py::array y, py::array d, py::
 }
 
 auto rescale(Self self, py::array out, py::array scaling, bool scaled, py::array g, py::array d,
-             const Arrays& arrays, const Numbers& weights, double unit, double per_dd,
+             const ArrayList& arrays, const Numbers& weights, double unit, double per_dd,
              double per_yy) {
   const auto changes = lend_all(self, arrays, std::max<std::size_t>(weights.size(), 1));
   Numbers products(changes.size());
@@ -55,7 +56,7 @@ auto rescale(Self self, py::array out, py::array scaling, bool scaled, py::array
 }  // namespace
 
 void register_kernels(py::module_& module) {
-  py::class_<ArraySpace>(module, "Kernels", py::module_local())
+  py::class_<HostArrays>(module, "Kernels", py::module_local())
       .def(py::init<const py::array&, int>())
       .def("combine", &combine)
       .def("advance", &advance)

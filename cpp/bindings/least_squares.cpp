@@ -80,7 +80,7 @@ class PythonResiduals final : public Residuals, public Source {
     count_ = 0;
   }
 
-  std::unique_ptr<Objective> objective(const ArraySpace& arrays, Budget& run_budget, int) override {
+  std::unique_ptr<Objective> objective(const Arrays& arrays, Budget& run_budget, int) override {
     budget = &run_budget;
     return sum_of_squares(arrays.space(), *this, run_budget, loss);
   }

@@ -24,7 +24,7 @@ class Pointers final : public Source {
       : function_(reinterpret_cast<CompiledObjective::Function>(function)),
         data_(reinterpret_cast<void*>(data)) {}
 
-  std::unique_ptr<Objective> objective(const ArraySpace& arrays, Budget& budget, int) override {
+  std::unique_ptr<Objective> objective(const Arrays& arrays, Budget& budget, int) override {
     return std::make_unique<CompiledObjective>(dynamic_cast<HostSpace<double>&>(arrays.space()),
                                                budget, function_, data_);
   }
@@ -40,12 +40,13 @@ class Callbacks final : public Source {
   Callbacks(py::object fun, py::object jac, Arguments args)
       : fun_(std::move(fun)), jac_(std::move(jac)), args_(std::move(args)) {}
 
-  std::unique_ptr<Objective> objective(const ArraySpace& arrays, Budget& budget, int) override {
+  std::unique_ptr<Objective> objective(const Arrays& arrays, Budget& budget, int) override {
     auto function = std::make_unique<PythonObjective>(arrays, budget, fun_, jac_, args_);
     if (!jac_.is_none()) return function;
-    return arrays.visit([&]<class T>(HostSpace<T>& space) -> std::unique_ptr<Objective> {
-      return std::make_unique<FiniteDifferences<T>>(space, budget, std::move(function));
-    });
+    return HostArrays::of(arrays).visit(
+        [&]<class T>(HostSpace<T>& space) -> std::unique_ptr<Objective> {
+          return std::make_unique<FiniteDifferences<T>>(space, budget, std::move(function));
+        });
   }
   bool interpreted() const override { return true; }
 
@@ -57,16 +58,16 @@ class Callbacks final : public Source {
 class Minimizer {
  public:
   // `bounds` is None, or a lower and an upper bound, each a number or an array like x0.
-  Minimizer(const py::array& x0, Source& source, py::object bounds,
-            std::optional<BatchOptions> batches, Limits limits, int threads)
-      : arrays(x0, threads),
-        budget(limits, check_signals),
+  Minimizer(const py::object& x0, Source& source, py::object bounds,
+            std::optional<BatchOptions> batches, Limits limits, const Placement& placement)
+      : arrays_(Arrays::like(x0, placement)),
+        budget(limits, check_signals, placement.team),
         interpreted_(source.interpreted()),
         batches_(batches),
         bounds_(std::move(bounds)),
-        box_(arrays.box(bounds_)),
+        box_(read_box()),
         exchange_(arrays),
-        objective_(objective_of(source, threads)),
+        objective_(objective_of(source, placement.threads)),
         here(arrays.space(), *objective_, budget, arrays.lend(x0), box_ ? &*box_ : nullptr) {}
 
   void configure(std::optional<double> gtol, double max_move, const py::object& preconditioner,
@@ -146,7 +147,11 @@ class Minimizer {
 
   py::array history() const { return as_table(history_); }
 
-  ArraySpace arrays;
+ private:
+  std::unique_ptr<Arrays> arrays_;
+
+ public:
+  Arrays& arrays = *arrays_;
   Budget budget;
 
  private:
@@ -155,6 +160,16 @@ class Minimizer {
   Row row() {
     return {here.value,          here.gradient_norm,    descent().last_step,
             descent().last_beta, double(budget.values), budget.seconds()};
+  }
+
+  std::optional<Box> read_box() const {
+    if (bounds_.is_none()) return std::nullopt;
+    const auto side = [&](int index) -> Box::Side {
+      const py::object bound = bounds_[py::int_(index)];
+      if (py::isinstance<py::float_>(bound)) return {.uniform = bound.cast<double>()};
+      return {arrays.lend(bound)};
+    };
+    return Box{side(0), side(1)};
   }
 
   std::unique_ptr<Objective> objective_of(Source& source, int threads) {
@@ -193,6 +208,9 @@ class Minimizer {
 
 void register_minimize(py::module_& module) {
   module.attr("MAX_MEMORY") = kMaxMemory;
+  py::class_<Placement>(module, "Placement", py::module_local())
+      .def(py::init<int, py::object, Team*, bool>(), py::arg(), py::arg("device") = py::none(),
+           py::arg("team") = py::none(), py::arg("sliced") = false, py::keep_alive<1, 4>());
   py::class_<Limits>(module, "Limits", py::module_local()).def(py::init<Index, Index, double>());
   py::class_<BatchOptions>(module, "Batches", py::module_local())
       .def(py::init<Index, Index, std::optional<std::uint64_t>>());
@@ -206,9 +224,9 @@ void register_minimize(py::module_& module) {
 
   using Self = const Minimizer&;
   py::class_<Minimizer>(module, "Minimizer", py::module_local())
-      .def(py::init<const py::array&, Source&, py::object, std::optional<BatchOptions>, Limits,
-                    int>(),
-           py::keep_alive<1, 3>())
+      .def(py::init<const py::object&, Source&, py::object, std::optional<BatchOptions>, Limits,
+                    const Placement&>(),
+           py::keep_alive<1, 3>(), py::keep_alive<1, 7>())
       .def("configure", &Minimizer::configure, py::arg(), py::arg(), py::arg(),
            py::arg("end_evaluated") = false)
       .def("renew",

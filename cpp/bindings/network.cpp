@@ -115,17 +115,16 @@ class Training final : public Source {
             "the data do not suit the network");
   }
 
-  std::unique_ptr<Objective> objective(const ArraySpace& arrays, Budget& budget,
-                                       int threads) override {
-    return visit_weights(net_, arrays.dtype(), arrays.space().size(),
+  std::unique_ptr<Objective> objective(const Arrays& arrays, Budget& budget, int threads) override {
+    return visit_weights(net_, HostArrays::of(arrays).dtype(), arrays.space().size(),
                          [&]<class T>(T) -> std::unique_ptr<Objective> {
                            return std::make_unique<NetworkObjective<T>>(
                                arrays.space(), budget, net_, inputs_.table, targets_, threads);
                          });
   }
 
-  std::pair<double, py::array> evaluate(const py::array& weights, int threads) {
-    const ArraySpace arrays(weights, threads);
+  std::pair<double, py::object> evaluate(const py::array& weights, int threads) {
+    const HostArrays arrays(weights, threads);
     Budget budget({}, check_signals);
     const auto function = objective(arrays, budget, threads);
     const Vector x = arrays.lend(weights), gradient = arrays.space().allocate();

@@ -52,19 +52,22 @@ struct Matrix {
 
 class Solver {
  public:
-  // `A` is a Matrix or a callable. `preconditioner` is a callable, or a PreconditionerKind.
-  Solver(py::object A, const py::array& b, const py::object& x0, const py::object& preconditioner,
-         bool conjugate, bool reckless, double rtol, double atol, Index maxiter, double maxtime,
-         int threads)
+  // `A` is a Matrix or a callable. `preconditioner` is a PreconditionerKind, a callable, or an
+  // array of factors.
+  Solver(py::object A, const py::object& b, const py::object& x0, const py::object& preconditioner,
+         bool conjugate, bool reckless, double rtol, double atol, Limits limits,
+         const Placement& placement)
       : interpreted_(!py::isinstance<Matrix>(A) || !py::isinstance<py::int_>(preconditioner)),
-        arrays(b, threads, interpreted_ ? Workers::asleep : Workers::awake),
-        budget({.iterations = maxiter, .seconds = maxtime}, check_signals),
-        kept_(py::make_tuple(A, b)),
+        arrays_(Arrays::like(b, placement, interpreted_ ? Workers::asleep : Workers::awake)),
+        budget(limits, check_signals, placement.team),
+        kept_(py::make_tuple(A, b, preconditioner)),
         exchange_(arrays) {
     Space& space = arrays.space();
     LinearOptions options{rtol, atol, conjugate, reckless};
     const bool built_in = py::isinstance<py::int_>(preconditioner);
-    if (!built_in) {
+    if (!built_in && !PyCallable_Check(preconditioner.ptr())) {
+      options.preconditioning.diagonal = arrays.lend(preconditioner);
+    } else if (!built_in) {
       options.preconditioning.apply =
           [&space, apply = exchange_.wrap(preconditioner, "the preconditioner's result")](
               const Vector& r, const Vector&) {
@@ -74,7 +77,7 @@ class Solver {
     }
     LinearSystem* system;
     if (py::isinstance<Matrix>(A)) {
-      StoredMatrix& matrix = A.cast<Matrix&>().ready_for(b, threads);
+      StoredMatrix& matrix = A.cast<Matrix&>().ready_for(b, placement.threads);
       matrix.wanted = PreconditionerKind{built_in ? preconditioner.cast<int>() : 0};
       matrix.interrupt = check_signals;
       system = &matrix;
@@ -96,7 +99,7 @@ class Solver {
     return static_cast<int>(status);
   }
 
-  py::array copy_x() {
+  py::object copy_x() {
     const Vector x = arrays.space().allocate();
     descent->write_x(x);
     return arrays.view(x);
@@ -106,9 +109,10 @@ class Solver {
 
  private:
   bool interpreted_;
+  std::unique_ptr<Arrays> arrays_;
 
  public:
-  ArraySpace arrays;
+  Arrays& arrays = *arrays_;
   Budget budget;
   std::optional<LinearDescent> descent;
 
@@ -144,7 +148,7 @@ void register_matrix(py::module_& module) {
       .def("convert", [](Self self, std::string_view layout, const py::array& like,
                          int threads) { return self.ready_for(like, threads).convert(layout); })
       .def("multiply", [](Self self, const py::array& x, int threads) {
-        const ArraySpace arrays(x, threads);
+        const HostArrays arrays(x, threads);
         const auto [y, dot] =
             self.ready_for(x, threads).multiply(arrays.lend(x), arrays.space().allocate());
         return std::pair(arrays.view(y), dot);
@@ -157,8 +161,9 @@ void register_solve(py::module_& module) {
   register_matrix(module);
   using Self = const Solver&;
   py::class_<Solver>(module, "Solver", py::module_local())
-      .def(py::init<py::object, const py::array&, const py::object&, const py::object&, bool, bool,
-                    double, double, Index, double, int>())
+      .def(py::init<py::object, const py::object&, const py::object&, const py::object&, bool, bool,
+                    double, double, Limits, const Placement&>(),
+           py::keep_alive<1, 11>())
       .def("run", &Solver::run)
       .def("history", &Solver::history)
       .def("copy_x", &Solver::copy_x)

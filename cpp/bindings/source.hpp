@@ -10,7 +10,7 @@ class Source {
  public:
   virtual ~Source() = default;
   // For one run. The source must outlive it.
-  virtual std::unique_ptr<Objective> objective(const ArraySpace& arrays, Budget& budget,
+  virtual std::unique_ptr<Objective> objective(const Arrays& arrays, Budget& budget,
                                                int threads) = 0;
   // Whether it calls Python.
   virtual bool interpreted() const { return false; }

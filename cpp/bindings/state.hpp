@@ -8,7 +8,7 @@ namespace conjgrad {
 
 class StateWriter final : public Archive {
  public:
-  explicit StateWriter(const ArraySpace& arrays) : arrays_(arrays) {}
+  explicit StateWriter(const Arrays& arrays) : arrays_(arrays) {}
 
   void numbers(const std::string& name, std::span<double> values) override {
     state[name.c_str()] = std::vector(values.begin(), values.end());
@@ -20,13 +20,12 @@ class StateWriter final : public Archive {
   py::dict state;
 
  private:
-  const ArraySpace& arrays_;
+  const Arrays& arrays_;
 };
 
 class StateReader final : public Archive {
  public:
-  StateReader(const ArraySpace& arrays, py::dict state)
-      : arrays_(arrays), state_(std::move(state)) {}
+  StateReader(const Arrays& arrays, py::dict state) : arrays_(arrays), state_(std::move(state)) {}
 
   void numbers(const std::string& name, std::span<double> values) override {
     const auto stored = field(name).cast<std::vector<double>>();
@@ -35,8 +34,11 @@ class StateReader final : public Archive {
   }
   void vector(const std::string& name, const Vector& vector) override {
     const py::object stored = field(name);
-    if (!arrays_.fits(stored)) throw mismatch(name);
-    arrays_.space().copy(vector, arrays_.lend(stored));
+    try {
+      arrays_.space().copy(vector, arrays_.lend(stored));
+    } catch (const py::value_error&) {
+      throw mismatch(name);
+    }
   }
 
  private:
@@ -49,7 +51,7 @@ class StateReader final : public Archive {
     return state_[name.c_str()];
   }
 
-  const ArraySpace& arrays_;
+  const Arrays& arrays_;
   py::dict state_;
 };
 

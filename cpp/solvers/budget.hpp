@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "solvers/status.hpp"
-#include "vector/space.hpp"
+#include "vector/team.hpp"
 
 namespace conjgrad {
 
@@ -20,8 +20,10 @@ struct Limits {
 class Budget {
  public:
   // `interrupt` is called every few hundredths of a second, and throws to abandon the run.
-  explicit Budget(Limits limits = {}, std::function<void()> interrupt = {})
-      : limits_(limits), interrupt_(std::move(interrupt)) {}
+  // A team sees to both the clock and the interrupts itself, so that all of it stops together.
+  explicit Budget(Limits limits = {}, std::function<void()> interrupt = {},
+                  const Team* team = nullptr)
+      : limits_(limits), interrupt_(std::move(interrupt)), team_(team) {}
 
   Index iterations = 0;
   Index values = 0;
@@ -41,6 +43,7 @@ class Budget {
 
   // Lets an interrupt through, and returns the seconds so far.
   double poll() {
+    if (team_) return team_->seconds();
     const double now = seconds();
     if (interrupt_ && now > last_poll_ + kPollSeconds) {
       last_poll_ = now;
@@ -55,6 +58,7 @@ class Budget {
 
   Limits limits_;
   std::function<void()> interrupt_;
+  const Team* team_;
   Clock::time_point start_ = Clock::now();
   double last_poll_ = 0;
 };

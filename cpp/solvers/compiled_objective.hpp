@@ -17,11 +17,12 @@ class CompiledObjective final : public Objective {
     point.write(space_, x_);
     pool::park();
     // A Numba function that raises returns 0 and writes nothing.
-    entries<double>(spare)[0] = std::numeric_limits<double>::quiet_NaN();
+    if (space_.local_size() > 0)
+      entries<double>(spare)[0] = std::numeric_limits<double>::quiet_NaN();
     ++budget_.values;
     ++budget_.gradients;
     const double value =
-        function_(space_.size(), entries<double>(x_), entries<double>(spare), data_);
+        function_(space_.local_size(), entries<double>(x_), entries<double>(spare), data_);
     return {value, std::isfinite(value) ? spare : nullptr};
   }
 
@@ -30,7 +31,7 @@ class CompiledObjective final : public Objective {
   }
 
  private:
-  Space& space_;
+  HostSpace<double>& space_;
   Budget& budget_;
   Function function_;
   void* data_;

@@ -177,6 +177,10 @@ class FiniteDifferences final : public Objective {
   }
 
   double narrowed(T& coordinate, const Straddle& first, double size) {
+    // On a bound at zero, the size of the rest of x says nothing of this coordinate's.
+    if (coordinate == lower_ || coordinate == upper_) {
+      size = std::max<double>(std::abs(coordinate), epsilon() * size);
+    }
     for (Straddle far = first; far.step > 64 * epsilon() * size && affords(2);) {
       const Straddle near = straddle(coordinate, far.step / 4);
       if (const auto slope = agreed_slope(far, near)) return *slope;

@@ -35,7 +35,7 @@ class InBatches final : public Objective {
       const double share = static_cast<double>(rows.size()) / batches_.rows;
       function_->select(rows);
       function_->reserve = reserve + left * function_->cost();
-      const auto [value, gradient] = function_->evaluate(point, part);
+      const auto [value, gradient, slope] = function_->evaluate(point, part);
       if (!gradient) return {value, nullptr};
       mean += share * value;
       space_.place(spare, spare, share, gradient);

@@ -98,8 +98,9 @@ Heading Iterate::cut(const Vector& direction, Heading heading, double step) {
 Sample Iterate::sample(const Vector& direction, double step, const Vector& spare) {
   const Evaluation trial = objective.evaluate({x, step, direction, box}, spare);
   trial_gradient_ = trial.gradient;
-  const Sample sample{step, trial.value,
-                      trial.gradient ? space.dot(trial.gradient, direction) : kNaN};
+  Sample sample{step, trial.value, kNaN};
+  if (trial.gradient)
+    sample.slope = trial.slope ? *trial.slope : space.dot(trial.gradient, direction);
   if (sample.finite()) note(trial.value, step);
   return sample;
 }

@@ -54,8 +54,8 @@ double LinearDescent::measure(const Vector& x) {
 }
 
 void LinearDescent::begin_cycle() {
-  preconditioning_ =
-      options_.preconditioning.apply ? options_.preconditioning : system_.preconditioning();
+  const Preconditioning& given = options_.preconditioning;
+  preconditioning_ = given.apply || given.diagonal ? given : system_.preconditioning();
   if (!correction_) correction_ = space_.allocate();
   space_.fill(correction_, 0);
   space_.fill(direction_, 0);

@@ -17,7 +17,7 @@ struct LinearOptions {
   bool conjugate = true;
   // Go on through curvature that is negative or next to nothing, for as long as numbers are finite.
   bool reckless = false;
-  Preconditioning preconditioning = {};  // if it has a function, that replaces the system's own
+  Preconditioning preconditioning = {};  // if given, it replaces the system's own
 };
 
 class LinearDescent final : public Stepper {

@@ -26,7 +26,8 @@ struct Point {
 
 struct Evaluation {
   double value;
-  Vector gradient;  // null where the value is not finite
+  Vector gradient;                   // null where the value is not finite
+  std::optional<double> slope = {};  // along the point's direction, if that came with it
 };
 
 // Where a gradient comes from.

@@ -16,15 +16,13 @@ SecantDirection::SecantDirection(Iterate& here, Preconditioner preconditioner, i
       preconditioner_(std::move(preconditioner)),
       memory_(memory),
       restarts_(restarts),
+      directions_(here.space.allocate_together(memory)),
+      changes_(here.space.allocate_together(memory)),
       steps_(memory),
       products_(memory * memory),
       dot_gradient_(memory),
       weights_(memory),
       dot_changes_(memory) {
-  for (int j = 0; j < memory; ++j) {
-    directions_.push_back(here.space.allocate());
-    changes_.push_back(here.space.allocate());
-  }
   terms_.reserve(memory + 1);
   if (preconditioner_) {
     residual_ = here.space.allocate();

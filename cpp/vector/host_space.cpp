@@ -121,10 +121,7 @@ Moved HostSpace<T>::advance(const Move& move) {
       });
     });
   });
-  std::ranges::copy(totals.subspan(9, past), move.past.dot_gradient.begin());
-  std::ranges::copy(totals.subspan(9 + past), move.past.dot_change.begin());
-  return {totals[0], totals[1], totals[2], totals[3], totals[4],
-          totals[5], totals[6], totals[7], totals[8]};
+  return unpack(totals, move.past);
 }
 
 template <class T>
@@ -182,9 +179,10 @@ template <class T>
 void HostSpace<T>::jitter(const Vector& out, const Vector& x, double at_zero) {
   T* const result = entries<T>(out);
   const T* const base = entries<T>(x);
+  const Index offset = team_ ? team_->offset : 0;
   sweep_.apply([=](Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
-      result[i] = (base[i] != 0 ? std::abs(base[i]) : T(at_zero)) * random_factor(i);
+      result[i] = (base[i] != 0 ? std::abs(base[i]) : T(at_zero)) * random_factor(offset + i);
     }
   });
 }

@@ -19,10 +19,12 @@ T* entries(const Vector& vector) {
 template <class T>
 class HostSpace final : public Space {
  public:
-  HostSpace(Index size, int threads, Workers workers = Workers::asleep)
-      : size_(size), sweep_(size, threads, workers) {}
+  // With a team, `size` is that of this process's slice, and every reduction is over all slices.
+  HostSpace(Index size, int threads, Workers workers = Workers::asleep, Team* team = nullptr)
+      : size_(size), team_(team), sweep_(size, threads, workers, team) {}
 
-  Index size() const override { return size_; }
+  Index size() const override { return team_ ? team_->whole_size : size_; }
+  Index local_size() const { return size_; }
   double epsilon() const override { return std::numeric_limits<T>::epsilon(); }
 
   Vector allocate() override;
@@ -47,6 +49,7 @@ class HostSpace final : public Space {
 
  private:
   Index size_;
+  Team* team_;
   Sweep sweep_;
 };
 

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <vector>
 
 namespace conjgrad {
 
@@ -105,6 +106,15 @@ struct Moved {
   double scaled_dd = 0;      // d·(d / scaling)
 };
 
+// From totals in Moved's order, followed by those for `past`, which are put in their places.
+inline Moved unpack(std::span<const double> totals, const Past& past) {
+  const std::size_t count = past.directions.size();
+  std::ranges::copy(totals.subspan(9, count), past.dot_gradient.begin());
+  std::ranges::copy(totals.subspan(9 + count), past.dot_change.begin());
+  return {totals[0], totals[1], totals[2], totals[3], totals[4],
+          totals[5], totals[6], totals[7], totals[8]};
+}
+
 // The middle of a quasi-Newton product. First the diagonal learns from the newest step:
 //   scaling *= (1 + per_dd * d² / scaling) / (1 + per_yy * unit * y² * scaling).
 // Then out = H * (g - sum of weights[j] * changes[j]), with H as in Move.
@@ -157,12 +167,19 @@ class Space {
  public:
   virtual ~Space() = default;
 
+  // Of the whole vector, wherever its entries are.
   virtual Index size() const = 0;
   // The relative spacing of the stored numbers.
   virtual double epsilon() const = 0;
 
   // The contents are undefined.
   virtual Vector allocate() = 0;
+  // For vectors that will appear in the same lists, which some spaces read faster side by side.
+  virtual std::vector<Vector> allocate_together(int count) {
+    std::vector<Vector> vectors(count);
+    std::ranges::generate(vectors, [this] { return allocate(); });
+    return vectors;
+  }
   virtual void fill(const Vector& out, double value) = 0;
   virtual void copy(const Vector& out, const Vector& in) = 0;
 

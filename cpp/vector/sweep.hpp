@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "vector/pool.hpp"
+#include "vector/team.hpp"
 
 namespace conjgrad {
 
@@ -17,8 +18,9 @@ enum class Workers { asleep, awake };
 
 class Sweep {
  public:
-  Sweep(Index size, int threads, Workers workers)
-      : size_(size),
+  Sweep(Index size, int threads, Workers workers, Team* team)
+      : team_(team),
+        size_(size),
         block_(workers == Workers::awake && size < 16 * kBlock ? kBlock / 4 : kBlock),
         blocks_((size + block_ - 1) / block_) {
     // With fewer blocks than this, a thread costs more to start than it saves.
@@ -39,20 +41,23 @@ class Sweep {
   template <class Kernel>
   std::span<const double> reduce(std::size_t maxima, std::size_t sums, const Kernel& kernel) {
     const std::size_t width = maxima + sums;
-    partials_.resize(std::max(partials_.size(), blocks_ * width));
+    partials_.resize(std::max(partials_.size(), std::max<Index>(blocks_, 1) * width));
     double* totals = partials_.data();
+    if (blocks_ == 0) std::fill_n(totals, width, 0.0);
     apply([&](Index begin, Index end) { kernel(begin, end, totals + begin / block_ * width); });
     for (Index block = 1; block < blocks_; ++block) {
       const double* row = totals + block * width;
       for (std::size_t i = 0; i < maxima; ++i) totals[i] = std::max(totals[i], row[i]);
       for (std::size_t i = maxima; i < width; ++i) totals[i] += row[i];
     }
+    if (team_) team_->reduce({totals, maxima}, {totals + maxima, sums});
     return {totals, width};
   }
 
  private:
   static constexpr Index kBlock = 8192;
 
+  Team* team_;
   Index size_;
   Index block_;
   Index blocks_;

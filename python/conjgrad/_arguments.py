@@ -57,11 +57,12 @@ def real_array(value: object, name: str, dtype: DTypeLike | None = None) -> Arra
 def _number(entry: Any) -> float | complex:
     if isinstance(entry, str | bytes):
         raise TypeError(f"it holds the text {entry!r}")
+    entry = entry.item() if isinstance(entry, np.ndarray) else entry
     return entry if isinstance(entry, complex) else float(entry)
 
 
-def finite(array: Array, name: str) -> Array:
-    if array.size == 0:
+def finite(array: Array, name: str, *, may_be_empty: bool = False) -> Array:
+    if array.size == 0 and not may_be_empty:
         raise ValueError(f"{name} is empty")
     if not np.isfinite(array).all():
         index = tuple(np.argwhere(~np.isfinite(array))[0].tolist())

@@ -15,11 +15,10 @@ def as_box(bounds: Any, x: Array) -> Box | None:
     if bounds is None:
         return None
     pair = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
-    listed = isinstance(pair, list) and any(isinstance(item, tuple) for item in pair)
-    if listed or not hasattr(pair, "__len__") or len(pair) != 2:
+    if not hasattr(pair, "__len__") or len(pair) != 2 or _looks_like_pairs(pair):
         raise ValueError(
             "bounds must be (lower, upper) or SciPy's Bounds; "
-            "for a list with a pair for each variable, pass tuple(zip(*pairs))"
+            "to give a pair for each variable, pass tuple(zip(*pairs))"
         )
     lower, upper = _side(pair[0], "lower", -np.inf, x), _side(pair[1], "upper", np.inf, x)
     empty = (lower > upper) | (lower == np.inf) | (upper == -np.inf)
@@ -27,11 +26,20 @@ def as_box(bounds: Any, x: Array) -> Box | None:
         index = tuple(np.argwhere(np.broadcast_to(empty, x.shape))[0].tolist())
         low, high = (np.broadcast_to(side, x.shape)[index] for side in (lower, upper))
         raise ValueError(f"the bounds are crossed at index {index}: from {low} to {high}")
-    if lower.max() == -np.inf and upper.min() == np.inf:
+    if (lower == -np.inf).all() and (upper == np.inf).all():
         return None
     if x.dtype == np.float32:
         lower, upper = _rounded_inward(lower, upper)
     return _for_core(lower, x), _for_core(upper, x)
+
+
+def _looks_like_pairs(bounds: Any) -> bool:
+    """With two variables, SciPy's (min, max) for each has the same shape as (lower, upper)."""
+    first, second = bounds
+    if isinstance(bounds, list) and (isinstance(first, tuple) or isinstance(second, tuple)):
+        return True
+    written_out = isinstance(first, tuple | list) and isinstance(second, tuple | list)
+    return bool(written_out and len(first) == 2 and first == second and first[0] != first[1])
 
 
 def _side(bound: Any, name: str, missing: float, x: Array) -> Array:
@@ -59,6 +67,6 @@ def _rounded_inward(lower: Array, upper: Array) -> tuple[Array, Array]:
 
 
 def _for_core(side: Array, x: Array) -> Array | float:
-    if side.min() == side.max():
+    if side.size and side.min() == side.max():
         return float(side.flat[0])
     return np.array(np.broadcast_to(side, x.shape), x.dtype, order="C")

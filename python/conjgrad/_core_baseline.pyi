@@ -8,6 +8,23 @@ from conjgrad._arguments import Array
 MAX_MEMORY: int
 
 def instruction_sets() -> list[str]: ...
+def merge_slots(source: Any, target: Any, datatype: Any, /) -> None: ...
+
+class TeammateFailed(Exception): ...
+
+@final
+class Team:
+    whole_size: int
+    offset: int
+    def __init__(self, all_reduce: Callable[[Array], object], /) -> None: ...
+    def any(self, vote: bool, /) -> bool: ...
+    def fail(self) -> None: ...
+
+@final
+class Placement:
+    def __init__(
+        self, threads: int, /, device: object = None, team: Team | None = None, sliced: bool = False
+    ) -> None: ...
 
 @final
 class Limits:
@@ -50,6 +67,12 @@ class Residuals(Source):
         loss: int,
         scale: float,
         /,
+    ) -> None: ...
+
+@final
+class Shares(Source):
+    def __init__(
+        self, share: Source, team: Team, weight: float, add_up: Callable[[Array], object] | None, /
     ) -> None: ...
 
 @final
@@ -112,7 +135,7 @@ class Minimizer(_Descent):
         bounds: tuple[Array | float, Array | float] | None,
         batches: Batches | None,
         limits: Limits,
-        threads: int,
+        placement: Placement,
         /,
     ) -> None: ...
     def configure(
@@ -174,14 +197,13 @@ class Solver:
         A: Matrix | Callable[..., Any],
         b: Array,
         x0: Array | None,
-        preconditioner: int | Callable[..., Any],
+        preconditioner: int | Callable[..., Any] | Array,
         conjugate: bool,
         reckless: bool,
         rtol: float,
         atol: float,
-        maxiter: int,
-        maxtime: float,
-        threads: int,
+        limits: Limits,
+        placement: Placement,
         /,
     ) -> None: ...
     def run(self, observer: Callable[[], bool] | None, history: bool, /) -> int: ...

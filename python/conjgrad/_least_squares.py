@@ -165,7 +165,9 @@ class _Fit:
             self._residuals(x, self.data.for_core()),
             schedule.limits(held_back=held_back),
         )
-        minimizer = core.Minimizer(x, residuals, None, schedule.batches(), limits, self.threads)
+        minimizer = core.Minimizer(
+            x, residuals, None, schedule.batches(), limits, core.Placement(self.threads)
+        )
         averaged_over = self.data.rows if schedule.batch_size and self.data.rows else 1
         minimizer.configure(None if gtol is None else gtol / averaged_over, math.inf, None)
         method._apply(minimizer, x.size)

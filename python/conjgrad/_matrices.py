@@ -14,8 +14,8 @@ class UnsuitableMatrixError(ValueError):
     """The matrix is well formed, but not symmetric or not finite."""
 
 
-def check_square(shape: tuple[int, ...], name: str) -> None:
-    if len(shape) != 2 or shape[0] != shape[1] or shape[0] == 0:
+def check_square(shape: tuple[int, ...], name: str, *, may_be_empty: bool = False) -> None:
+    if len(shape) != 2 or shape[0] != shape[1] or (shape[0] == 0 and not may_be_empty):
         raise ValueError(f"{name} must be a square matrix with at least one row, not {shape}")
 
 

@@ -17,12 +17,14 @@ from conjgrad._arguments import (
     real_array,
     thread_count,
 )
-from conjgrad._bounds import as_box
+from conjgrad._bounds import Box, as_box
+from conjgrad._device import DeviceSpace, is_foreign, working_array
 from conjgrad._isa import core
 from conjgrad._messages import explain, explain_line
 from conjgrad._methods import Adam, Method, as_method
 from conjgrad._objective import Jac, Objective
 from conjgrad._observers import Observers
+from conjgrad._ranks import Alone, join
 from conjgrad._results import LineResult, Result, State, Status
 from conjgrad._schedule import Schedule
 
@@ -50,6 +52,7 @@ def minimize(
     shuffle: bool = True,
     seed: Seed = None,
     threads: int | None = None,
+    comm: Any = None,
 ) -> Result:
     """Find a local minimum of a smooth function.
 
@@ -60,6 +63,7 @@ def minimize(
         return NaN or inf outside its domain.
     x0
         The start, of any shape, which x keeps. float32 stays float32; the rest becomes float64.
+        A PyTorch or CuPy array stays on its device.
     jac
         True if `fun` returns ``(value, gradient)``; a callable ``jac(x, *args)``; or None for
         finite differences.
@@ -95,30 +99,48 @@ def minimize(
         Whether each epoch takes the rows in a new random order, and the seed of those orders.
     threads
         For the vector arithmetic. It does not change the result.
+    comm
+        An mpi4py communicator. Each rank then holds a slice of x, and `fun` returns its share of
+        the value and its slice of the gradient.
     """
-    objective = Objective(fun, jac, args, data)
-    x = objective.start(x0, "x0")
-    box = as_box(bounds, x)
-    x = x if box is None else np.asarray(np.clip(x, *box), x.dtype)
-    chosen = as_method(method)
-    observers = Observers(callback, history, progress)
-    optional_callable(preconditioner, "preconditioner")
-    if preconditioner is not None and isinstance(chosen, Adam):
-        raise ValueError("Adam takes no preconditioner: it scales the gradient by itself")
-    gtol = None if gtol is None else number(gtol, "gtol")
-    max_move = math.inf if max_step is None else number(max_step, "max_step", positive=True)
-    schedule = Schedule(x.size, maxiter, maxfev, maxtime, epochs)
-    schedule.divide(objective.rows, batch_size, shuffle, seed, chosen)
+    with join(comm, fun) as ranks:
+        fun, jac = ranks.share_of(fun, jac)
+        objective = Objective(fun, jac, args, data)
+        observers = Observers(callback, history, progress, ranks)
+        chosen = as_method(method)
+        optional_callable(preconditioner, "preconditioner")
+        if preconditioner is not None and isinstance(chosen, Adam):
+            raise ValueError("Adam takes no preconditioner: it scales the gradient by itself")
+        gtol = None if gtol is None else number(gtol, "gtol")
+        max_move = math.inf if max_step is None else number(max_step, "max_step", positive=True)
+        if ranks.together:
+            _refuse_with("MPI", jac=not objective.has_gradient, batch_size=batch_size is not None)
+        x, box, device = _start(objective, x0, bounds, ranks)
 
-    minimizer = core.Minimizer(
-        x, objective.source(), box, schedule.batches(), schedule.limits(), thread_count(threads)
-    )
-    minimizer.configure(gtol, max_move, preconditioner)
-    chosen._apply(minimizer, x.size)
-    del x  # it may be a converted copy, and the core has its own
-    minimizer.start()
-    ending, record = observers.watch_descent(minimizer, schedule.planned_steps)
-    status = schedule.name(minimizer.finish(ending))
+        settings = (
+            chosen,
+            gtol,
+            max_move,
+            preconditioner is None,
+            maxiter,
+            maxfev,
+            maxtime,
+            epochs,
+        )
+        size = ranks.agree(x, settings, box, watched=observers.act_each_step)
+        box = ranks.common_box(box)
+        schedule = Schedule(size, maxiter, maxfev, maxtime, epochs)
+        schedule.divide(objective.rows, batch_size, shuffle, seed, chosen)
+        source, placement = ranks.source(objective.source()), ranks.placement(threads, device)
+
+        minimizer = core.Minimizer(x, source, box, schedule.batches(), schedule.limits(), placement)
+        minimizer.configure(gtol, max_move, preconditioner)
+        chosen._apply(minimizer, size)
+        del x  # it may be a converted copy, and the core has its own
+        minimizer.start()
+        ending, record = observers.watch_descent(minimizer, schedule.planned_steps)
+        status = schedule.name(minimizer.finish(ending))
+
     value, nit, nfev = minimizer.value, minimizer.nit, minimizer.nfev
     return Result(
         status,
@@ -131,6 +153,27 @@ def minimize(
         minimizer.njev,
         record,
     )
+
+
+def _start(
+    objective: Objective, x0: Any, bounds: Any, ranks: Alone
+) -> tuple[Array, Box | None, DeviceSpace | None]:
+    if is_foreign(x0) and not objective.compiled:
+        missing = not objective.has_gradient
+        _refuse_with(
+            "PyTorch or CuPy arrays", jac=missing, bounds=bounds is not None, comm=ranks.together
+        )
+        x = working_array(x0, "x0", real=True)
+        return x, None, DeviceSpace(x)
+    x = objective.start(x0, "x0", may_be_empty=ranks.sliced)
+    box = as_box(bounds, x)
+    return x if box is None else np.asarray(np.clip(x, *box), x.dtype), box, None
+
+
+def _refuse_with(where: str, **asked: bool) -> None:
+    for name in (name for name in asked if asked[name]):
+        what = "jac=None (finite differences)" if name == "jac" else name
+        raise ValueError(f"{what} is not offered with {where}")
 
 
 def line_minimize(
@@ -155,7 +198,9 @@ def line_minimize(
         raise ValueError("direction is zero")
 
     limits = core.Limits(1, UNLIMITED, math.inf)
-    minimizer = core.Minimizer(start, objective.source(), None, None, limits, thread_count(None))
+    minimizer = core.Minimizer(
+        start, objective.source(), None, None, limits, core.Placement(thread_count(None))
+    )
     ending, step = minimizer.minimize_along(along)
     status = Status(ending)
     gradient: Any = minimizer.view_gradient() if objective.has_gradient else None

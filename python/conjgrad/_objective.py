@@ -39,11 +39,15 @@ class Objective:
     def has_gradient(self) -> bool:
         return self._jac is not None
 
-    def start(self, x: object, name: str) -> Array:
+    @property
+    def compiled(self) -> bool:
+        return isinstance(self._fun, Compiled | NetworkObjective)
+
+    def start(self, x: object, name: str, *, may_be_empty: bool = False) -> Array:
         if isinstance(self._fun, NetworkObjective):
             return finite(self._fun.network._weights(x, name), name)
         dtype = np.float64 if isinstance(self._fun, Compiled) else None
-        return finite(real_array(x, name, dtype), name)
+        return finite(real_array(x, name, dtype), name, may_be_empty=may_be_empty)
 
     def source(self) -> core.Source:
         if isinstance(self._fun, Compiled | NetworkObjective):

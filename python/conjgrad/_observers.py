@@ -6,7 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from conjgrad._arguments import UNLIMITED, optional_callable
+from conjgrad._device import namespace
 from conjgrad._isa import core
+from conjgrad._ranks import Alone
 from conjgrad._results import History, State
 
 
@@ -16,6 +18,7 @@ class Observers:
         callback: Callable[[Any], object] | None,
         history: bool | Literal["path"],
         progress: bool,
+        ranks: Alone | None = None,
     ) -> None:
         optional_callable(callback, "callback")
         if history not in (False, True, "path"):
@@ -23,6 +26,11 @@ class Observers:
         self._callback = callback
         self._history = history
         self._progress = progress
+        self._ranks = ranks or Alone()
+
+    @property
+    def act_each_step(self) -> bool:
+        return self._history == "path" or self._callback is not None or bool(self._progress)
 
     def watch_descent(
         self, runner: core.Minimizer | core.Fitter, most_steps: int | None
@@ -75,14 +83,14 @@ class Observers:
                     bar.update()
                     return after_step()
 
-                status = runner.run(show_step, bool(self._history))
+                status = runner.run(self._ranks.observer(show_step), bool(self._history))
         else:
-            watched = path or self._callback is not None
-            status = runner.run(after_step if watched else None, bool(self._history))
+            observer = self._ranks.observer(after_step if self.act_each_step else None)
+            status = runner.run(observer, bool(self._history))
 
         if not self._history:
             return status, None
         history = History(zip(columns, runner.history().T.copy(), strict=True))
         if path:
-            history["x"] = np.stack(path)
+            history["x"] = namespace(path[0]).stack(path)
         return status, history

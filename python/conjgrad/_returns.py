@@ -1,5 +1,6 @@
 """Converts what user code returns, when the core cannot read it as it is."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,7 +48,11 @@ def as_vector(returned: object, name: str, shape: Sequence[int], dtype: DTypeLik
     array = numeric_array(returned, name)
     if array.dtype.kind == "c" and np.dtype(dtype).kind != "c":
         raise TypeError(f"{name} is complex, but x is real")
-    axes = tuple(length for length in shape if length != 1)
-    if array.squeeze().shape != axes and array.shape != (np.prod(axes),):
-        raise ValueError(f"{name} has shape {array.shape}, but x has shape {tuple(shape)}")
+    check_shape(array.shape, name, tuple(shape))
     return plain_array(array, dtype).reshape(shape)
+
+
+def check_shape(given: tuple[int, ...], name: str, shape: tuple[int, ...]) -> None:
+    squeezed, axes = ([length for length in each if length != 1] for each in (given, shape))
+    if squeezed != axes and given != (math.prod(axes),):
+        raise ValueError(f"{name} has shape {given}, but x has shape {shape}")

@@ -57,6 +57,8 @@ def method(
         raise ValueError("conjgrad handles bounds, but no other constraints")
     if hess is not None or hessp is not None:
         warnings.warn("conjgrad does not use the Hessian", RuntimeWarning, stacklevel=3)
+    if "maxfun" in options:  # L-BFGS-B's name for it
+        options["maxfev"] = options.pop("maxfun")
     if unknown := [name for name in options if name not in _OWN_OPTIONS + _NEEDLESS_OPTIONS]:
         warnings.warn(
             f"Unknown solver options: {', '.join(unknown)}", OptimizeWarning, stacklevel=3
@@ -102,6 +104,7 @@ def _lower_and_upper(bounds: Any) -> Any:
     if bounds is None or hasattr(bounds, "lb"):
         return bounds
     pairs = bounds if isinstance(bounds, np.ndarray) else np.array(list(bounds), object)
+    pairs = pairs[..., 0] if pairs.shape[2:] == (1,) else pairs
     if pairs.ndim != 2 or pairs.shape[1] != 2:
         raise ValueError("bounds must be a Bounds, or a (min, max) pair for each variable")
     return pairs[:, 0], pairs[:, 1]

@@ -8,217 +8,15 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjgrad._arguments import (
-    Array,
-    choice,
-    count,
-    finite,
-    number,
-    numeric_array,
-    plain_array,
-    thread_count,
-    time_limit,
-    working_dtype,
-)
+from conjgrad._arguments import UNLIMITED, choice, count, number, thread_count, time_limit
+from conjgrad._device import DeviceSpace, is_foreign, namespace
 from conjgrad._isa import core
-from conjgrad._matrices import CheckedMatrix, check_square
 from conjgrad._messages import explain_solve
 from conjgrad._methods import CG, SteepestDescent
 from conjgrad._observers import Observers
+from conjgrad._ranks import Alone, join
 from conjgrad._results import History, SolveResult, SolveState, Status
-from conjgrad._sparse import is_sparse
-
-# In the order of the core's enumeration.
-_PRECONDITIONERS = (None, "jacobi", "ic", "auto")
-
-
-class LinearSystem:
-    """A symmetric positive definite matrix, checked once and then solved with many times.
-
-    It keeps its own copy of a dense or sparse `A`, and the layout and factor that solves build.
-    The arguments are those of `solve`. Solves on one system take turns.
-    """
-
-    def __init__(self, A: Any, *, preconditioner: Any = "auto") -> None:
-        self._set_up(A, preconditioner)
-        if self._matrix is not None:
-            self._check(working_dtype(self._matrix.dtype), thread_count(None), private=True)
-
-    def _set_up(self, A: Any, preconditioner: Any) -> None:
-        self._lock = threading.RLock()
-        self._matrix: Any = None  # the caller's, until it has been checked
-        self._checked: dict[np.dtype[Any], CheckedMatrix] = {}
-        if is_sparse(A) or not (callable(A) or hasattr(A, "matvec")):
-            A = self._matrix = A if is_sparse(A) else numeric_array(A, "A")
-            self._operator = None
-        else:
-            self._operator = getattr(A, "matvec", A)
-        self._dtype = getattr(A, "dtype", None)
-        self._size = None
-        if hasattr(A, "shape"):
-            check_square(tuple(A.shape), "A")
-            self._size = A.shape[0]
-        self._preconditioner = self._read_preconditioner(preconditioner)
-
-    def _read_preconditioner(self, given: Any) -> int | Callable[[Array], Any]:
-        if given is None or isinstance(given, str):
-            name = given and choice(given, "preconditioner", ("auto", "jacobi", "ic"))
-            if self._operator is not None and name not in (None, "auto"):
-                raise ValueError(f"preconditioner={name!r} needs A's entries, but A is an operator")
-            return _PRECONDITIONERS.index(name or None)
-        if isinstance(given, list) or hasattr(given, "__array__"):
-            given = given if hasattr(given, "matvec") else numeric_array(given, "preconditioner")
-        if hasattr(given, "shape"):
-            check_square(tuple(given.shape), "preconditioner")
-            if self._size not in (None, given.shape[0]):
-                raise ValueError(
-                    f"preconditioner has shape {given.shape}, but A has {self._size} rows"
-                )
-        if is_sparse(given) or isinstance(given, np.ndarray):
-            return lambda r: given @ r
-        apply: Callable[[Array], Any] = getattr(given, "matvec", given)
-        if not callable(apply):
-            raise TypeError(
-                'preconditioner must be "auto", "jacobi", "ic", None, or an operator or callable '
-                f"that applies its inverse, not {type(given).__name__}"
-            )
-        return apply
-
-    def _check(self, dtype: np.dtype[Any], threads: int, *, private: bool) -> CheckedMatrix:
-        if dtype not in self._checked:
-            sparse = self._preconditioner == _PRECONDITIONERS.index("ic")
-            if self._matrix is None:
-                checked = next(iter(self._checked.values())).promoted(dtype, sparse=sparse)
-            else:
-                checked = CheckedMatrix(
-                    self._matrix, dtype, threads, private=private, sparse=sparse
-                )
-            self._checked[dtype], self._matrix = checked, None
-        return self._checked[dtype]
-
-    def solve(
-        self,
-        b: ArrayLike,
-        x0: ArrayLike | None = None,
-        *,
-        method: str | CG | SteepestDescent = "cg",
-        rtol: float | None = None,
-        atol: float = 0.0,
-        maxiter: int | None = None,
-        maxtime: float | None = None,
-        callback: Callable[[SolveState], object] | None = None,
-        history: bool | Literal["path"] = False,
-        progress: bool = False,
-        threads: int | None = None,
-    ) -> SolveResult:
-        """Solve Ax = b. See `conjgrad.solve`."""
-        deadline = time.perf_counter() + time_limit(maxtime)
-        observers = Observers(callback, history, progress)
-        rhs, start = self._vectors(b, x0)
-        several = self._size is not None and rhs.ndim == 2
-        single = rhs.dtype.char in "fF"
-        settings = (
-            _is_conjugate(method),
-            False,
-            (1e-4 if single else 1e-8) if rtol is None else number(rtol, "rtol"),
-            number(atol, "atol"),
-        )
-        default_steps = max(10 * (self._size or rhs.size), 10_000)
-        most_steps = default_steps if maxiter is None else count(maxiter, "maxiter")
-        endings: set[int] = set()
-        threads = thread_count(threads)
-
-        def solve_column(rhs: Array, start: Array | None, column: int) -> SolveResult:
-            seconds = max(deadline - time.perf_counter(), 0)
-            # Once the callback has stopped one column, the rest are left at their starts.
-            steps = 0 if Status.STOPPED in endings else most_steps
-            solver = core.Solver(
-                system, rhs, start, self._preconditioner, *settings, steps, seconds, threads
-            )
-            ending, record = observers.run(
-                solver,
-                ("residual_norm", "step", "beta", "time"),
-                lambda: SolveState(solver.copy_x(), solver.updated_norm, solver.nit, column),
-                lambda: f"residual={solver.updated_norm:.2g}",
-                None if maxiter is None else most_steps,
-            )
-            endings.add(ending)
-            stored = isinstance(system, core.Matrix)
-            used = _PRECONDITIONERS[system.preconditioner] if stored else None
-            return SolveResult(
-                Status(ending),
-                explain_solve(Status(ending), solver, system.bad_diagonal if stored else -1),
-                solver.view_x(),
-                solver.nit,
-                solver.confirmed_norm,
-                solver.condition(),
-                "user" if callable(self._preconditioner) else used,
-                record,
-            )
-
-        with self._lock:
-            # User code could change the caller's indices while the kernels follow them.
-            exposed = callback is not None or callable(self._preconditioner)
-            private = exposed and is_sparse(self._matrix)
-            system: Any = self._operator
-            if system is None:
-                system = self._check(rhs.dtype, threads, private=private).core
-            if not several:
-                return solve_column(rhs, start, 0)
-            return _solve_columns(solve_column, rhs, start)
-
-    def _vectors(self, b: ArrayLike, x0: ArrayLike | None) -> tuple[Array, Array | None]:
-        rhs = finite(numeric_array(_densified(b), "b"), "b")
-        if self._size is not None and (rhs.ndim not in (1, 2) or len(rhs) != self._size):
-            n = self._size
-            raise ValueError(f"b must have shape ({n},) or ({n}, k), not {rhs.shape}")
-        dtype = rhs.dtype if self._dtype is None else np.promote_types(self._dtype, rhs.dtype)
-        if x0 is None:
-            return plain_array(rhs, working_dtype(dtype)), None
-        start = finite(numeric_array(_densified(x0), "x0"), "x0")
-        if start.shape != rhs.shape:
-            raise ValueError(f"x0 has shape {start.shape}, but b has shape {rhs.shape}")
-        # A guess does not set the precision, but a complex one cannot be held in a real x.
-        dtype = working_dtype(dtype)
-        dtype = np.promote_types(dtype, np.complex64) if start.dtype.kind == "c" else dtype
-        return plain_array(rhs, dtype), plain_array(start, dtype)
-
-
-def _densified(value: Any) -> Any:
-    return value.toarray() if is_sparse(value) else value
-
-
-def _is_conjugate(method: object) -> bool:
-    if isinstance(method, str):
-        return choice(method, "method", ("cg", "sd")) == "cg"
-    # On a quadratic every beta and every line search comes to the same thing.
-    if not isinstance(method, CG | SteepestDescent):
-        raise ValueError(f"method must be 'cg' or 'sd' for a linear system, not {method!r}")
-    if isinstance(method, CG) and isinstance(method.restart, int):
-        raise ValueError("method has a restart, which solve does not schedule")
-    return isinstance(method, CG)
-
-
-def _solve_columns(
-    solve_column: Callable[[Array, Array | None, int], SolveResult], b: Array, x0: Array | None
-) -> SolveResult:
-    x, results = np.empty(b.shape, b.dtype, order="F"), []
-    for k in range(b.shape[1]):
-        results.append(solve_column(b[:, k].copy(), None if x0 is None else x0[:, k].copy(), k))
-        x[:, k], results[-1].x = results[-1].x, x[:, k]
-    failed = [k for k, result in enumerate(results) if not result.success]
-    shown = failed[0] if failed else max(range(len(results)), key=lambda k: results[k].nit)
-    return SolveResult(
-        results[shown].status,
-        f"{len(results) - len(failed)} of {len(results)} columns converged. "
-        f"Column {shown}: {results[shown].message}",
-        x,
-        np.array([result.nit for result in results]),
-        np.array([result.residual_norm for result in results]),
-        np.array([result.condition_estimate for result in results]),
-        results[-1].preconditioner,
-        [result.history for result in results if isinstance(result.history, History)] or None,
-    )
+from conjgrad._systems import System, as_system
 
 
 def solve(
@@ -236,6 +34,7 @@ def solve(
     history: bool | Literal["path"] = False,
     progress: bool = False,
     threads: int | None = None,
+    comm: Any = None,
 ) -> SolveResult:
     """Solve Ax = b, for a real symmetric or complex Hermitian positive definite A.
 
@@ -243,6 +42,7 @@ def solve(
     ----------
     A
         A dense array, a SciPy sparse matrix in any format, a LinearOperator, or a callable.
+        With b a PyTorch or CuPy array, it may be a dense or sparse matrix of that library.
     b
         Of shape (n,) or (n, k). With a plain callable, one vector of any shape.
     x0
@@ -261,20 +61,158 @@ def solve(
         Called with a `SolveState` after each step. It may raise StopIteration to end the solve.
     history, progress, threads
         As in `minimize`.
+    comm
+        An mpi4py communicator. Each rank then holds a slice of b, and `A` is an operator from its
+        slice of a vector to its slice of the product.
     """
-    # Used once, a system has no need of its own copy of A.
-    system = LinearSystem.__new__(LinearSystem)
-    system._set_up(A, preconditioner)
-    return system.solve(
+    with join(comm) as ranks:
+        observers = Observers(callback, history, progress, ranks)
+        settings = _Settings(method, rtol, atol, maxiter, maxtime, threads, observers)
+        system = as_system(A, preconditioner, sliced=ranks.sliced)
+        return _solve(system, b, x0, settings, ranks)
+
+
+class LinearSystem:
+    """A symmetric positive definite matrix, checked once and then solved with many times.
+
+    It keeps its own copy of a dense or sparse `A`, and the layout and factor that solves build.
+    The arguments are those of `solve`. Solves on one system take turns.
+    """
+
+    def __init__(self, A: Any, *, preconditioner: Any = "auto") -> None:
+        self._lock = threading.RLock()
+        self._system = as_system(A, preconditioner)
+        self._system.keep_a_copy()
+
+    def solve(
+        self,
+        b: ArrayLike,
+        x0: ArrayLike | None = None,
+        *,
+        method: str | CG | SteepestDescent = "cg",
+        rtol: float | None = None,
+        atol: float = 0.0,
+        maxiter: int | None = None,
+        maxtime: float | None = None,
+        callback: Callable[[SolveState], object] | None = None,
+        history: bool | Literal["path"] = False,
+        progress: bool = False,
+        threads: int | None = None,
+    ) -> SolveResult:
+        """Solve Ax = b. See `conjgrad.solve`."""
+        observers = Observers(callback, history, progress)
+        settings = _Settings(method, rtol, atol, maxiter, maxtime, threads, observers)
+        with self._lock:
+            return _solve(self._system, b, x0, settings, Alone())
+
+
+class _Settings:
+    def __init__(
+        self,
+        method: object,
+        rtol: object,
+        atol: object,
+        maxiter: object,
+        maxtime: object,
+        threads: object,
+        observers: Observers,
+    ) -> None:
+        self.began = time.perf_counter()
+        self.conjugate = _is_conjugate(method)
+        self.rtol = None if rtol is None else number(rtol, "rtol")
+        self.atol = number(atol, "atol")
+        self.maxiter = None if maxiter is None else count(maxiter, "maxiter")
+        self.maxtime = time_limit(maxtime)
+        self.threads = threads
+        self.observers = observers
+
+    def decisive(self) -> tuple[object, ...]:
+        return self.conjugate, self.rtol, self.atol, self.maxiter, self.maxtime
+
+
+def _is_conjugate(method: object) -> bool:
+    if isinstance(method, str):
+        return choice(method, "method", ("cg", "sd")) == "cg"
+    # On a quadratic every beta and every line search comes to the same thing.
+    if not isinstance(method, CG | SteepestDescent):
+        raise ValueError(f"method must be 'cg' or 'sd' for a linear system, not {method!r}")
+    if isinstance(method, CG) and isinstance(method.restart, int):
+        raise ValueError("method has a restart, which solve does not schedule")
+    return isinstance(method, CG)
+
+
+def _solve(system: System, b: object, x0: object, settings: _Settings, ranks: Alone) -> SolveResult:
+    rhs, start = system.vectors(b, x0)
+    columns = rhs.shape[1] if system.size is not None and rhs.ndim == 2 else None
+    shared = (*settings.decisive(), columns, start is None, callable(system.preconditioner))
+    size = ranks.agree(rhs, shared, watched=settings.observers.act_each_step) // (columns or 1)
+    steps = max(10 * size, 10_000) if settings.maxiter is None else settings.maxiter
+    # User code could change the caller's indices while the kernels follow them.
+    exposed = settings.observers.act_each_step or callable(system.preconditioner)
+    system.prepare(rhs, thread_count(settings.threads), exposed=exposed)
+    if columns is None:
+        return _solve_column(system, rhs, start, 0, steps, settings, ranks)
+
+    results = []
+    for k in range(columns):
+        # Multiplying makes a contiguous copy, in any library.
+        b_k, x0_k = (None if v is None else v[:, k] * 1 for v in (rhs, start))
+        results.append(_solve_column(system, b_k, x0_k, k, steps, settings, ranks))
+        if results[-1].status == Status.STOPPED:
+            steps = 0  # the rest are left at their starts
+    return _side_by_side(results)
+
+
+def _solve_column(
+    system: System, b: Any, x0: Any, column: int, steps: int, settings: _Settings, ranks: Alone
+) -> SolveResult:
+    # A team's clock runs from the start of the call, and each solver's own from now.
+    spent = 0 if ranks.together else time.perf_counter() - settings.began
+    single = namespace(b).finfo(b.dtype).bits == 32
+    matrix, preconditioner = system.for_core(b)
+    solver = core.Solver(
+        matrix,
         b,
         x0,
-        method=method,
-        rtol=rtol,
-        atol=atol,
-        maxiter=maxiter,
-        maxtime=maxtime,
-        callback=callback,
-        history=history,
-        progress=progress,
-        threads=threads,
+        preconditioner,
+        settings.conjugate,
+        False,
+        (1e-4 if single else 1e-8) if settings.rtol is None else settings.rtol,
+        settings.atol,
+        core.Limits(steps, UNLIMITED, settings.maxtime - spent),
+        ranks.placement(settings.threads, DeviceSpace(b) if is_foreign(b) else None),
+    )
+    ending, record = settings.observers.run(
+        solver,
+        ("residual_norm", "step", "beta", "time"),
+        lambda: SolveState(solver.copy_x(), solver.updated_norm, solver.nit, column),
+        lambda: f"residual={solver.updated_norm:.2g}",
+        settings.maxiter,
+    )
+    bad_diagonal = matrix.bad_diagonal if isinstance(matrix, core.Matrix) else -1
+    return SolveResult(
+        Status(ending),
+        explain_solve(Status(ending), solver, bad_diagonal),
+        solver.view_x(),
+        solver.nit,
+        solver.confirmed_norm,
+        solver.condition(),
+        "user" if callable(preconditioner) else system.preconditioner_used(matrix),
+        record,
+    )
+
+
+def _side_by_side(results: list[SolveResult]) -> SolveResult:
+    failed = [k for k, result in enumerate(results) if not result.success]
+    shown = failed[0] if failed else max(range(len(results)), key=lambda k: results[k].nit)
+    return SolveResult(
+        results[shown].status,
+        f"{len(results) - len(failed)} of {len(results)} columns converged. "
+        f"Column {shown}: {results[shown].message}",
+        namespace(results[0].x).stack([result.x for result in results]).T,
+        np.array([result.nit for result in results]),
+        np.array([result.residual_norm for result in results]),
+        np.array([result.condition_estimate for result in results]),
+        results[-1].preconditioner,
+        [result.history for result in results if isinstance(result.history, History)] or None,
     )

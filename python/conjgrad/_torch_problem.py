@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from conjgrad._arguments import UNLIMITED
+from conjgrad._device import DeviceSpace, is_foreign
 from conjgrad._isa import core
 from conjgrad._methods import Method
 
@@ -45,6 +46,8 @@ class Problem:
         self._flat = torch.empty(sum(self._sizes), **kind)
         self._pieces = self._split(self._flat)
         self._first = _value(loss)
+        if not math.isfinite(self._first):
+            raise ValueError(f"the loss must be finite at the start of a step, not {self._first}")
 
     @staticmethod
     def _describe(parameters: list[Any]) -> list[object]:
@@ -54,7 +57,9 @@ class Problem:
         source = core.Callbacks(self._evaluate, True, core.Arguments((), None))
         limits = core.Limits(0, UNLIMITED, math.inf)
         x = self._for_core(self._gather(self._parameters))
-        minimizer = core.Minimizer(x, source, None, None, limits, torch.get_num_threads())
+        device = DeviceSpace(x) if is_foreign(x) else None
+        placement = core.Placement(torch.get_num_threads(), device)
+        minimizer = core.Minimizer(x, source, None, None, limits, placement)
         minimizer.configure(gtol, math.inf, None, end_evaluated=True)
         method._apply(minimizer, len(self._flat))
         return minimizer

@@ -76,9 +76,8 @@ def cg(
         True,
         float(rtol),
         float(atol),
-        steps,
-        math.inf,
-        threads,
+        core.Limits(steps, UNLIMITED, math.inf),
+        core.Placement(threads),
     )
 
     def observe() -> bool:

@@ -101,7 +101,8 @@ class Optimizer(torch.optim.Optimizer):  # type: ignore[misc]
                 return problem, minimizer
 
         problem = Problem(group["params"], loss)
-        saved = self.state.pop(group["params"][0], None)
+        saved = self.state.pop(group["params"][0], {})
+        saved = saved if "run" in saved else None  # PyTorch's own state is of no use here
         minimizer = problem.minimizer(*settings)
         if (
             saved
@@ -146,6 +147,14 @@ class Optimizer(torch.optim.Optimizer):  # type: ignore[misc]
             return dict(super().state_dict())
         finally:
             self.state = kept
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if any(
+            set(self.defaults) - {"differentiable"} - set(group)
+            for group in state_dict["param_groups"]
+        ):
+            raise ValueError("the state is from another kind of optimiser")
+        super().load_state_dict(state_dict)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "state": self._exported()}

@@ -45,7 +45,7 @@ class Steps:
         self.rows = objective._rows
         limits = core.Limits(UNLIMITED, maxfev, math.inf)
         self._minimizer = core.Minimizer(
-            start, objective._source(), None, None, limits, thread_count(None)
+            start, objective._source(), None, None, limits, core.Placement(thread_count(None))
         )
         self._minimizer.configure(gtol, math.inf, None)
         as_method(solver)._apply(self._minimizer, start.size)
@@ -78,7 +78,7 @@ class Epochs:
         batches = core.Batches(self.rows, batch_size, seed)
         limits = core.Limits(UNLIMITED, UNLIMITED, math.inf)
         self._minimizer = core.Minimizer(
-            start, objective._source(), None, batches, limits, thread_count(None)
+            start, objective._source(), None, batches, limits, core.Placement(thread_count(None))
         )
         method._apply(self._minimizer, start.size)
         if state:
