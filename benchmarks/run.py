@@ -18,6 +18,7 @@ SUITES = (
     "bounded_cutest",
     "adapters",
     "ranks",
+    "calls",
 )
 
 if __name__ == "__main__":

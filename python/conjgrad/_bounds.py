@@ -38,8 +38,8 @@ def _looks_like_pairs(bounds: Any) -> bool:
     first, second = bounds
     if isinstance(bounds, list) and (isinstance(first, tuple) or isinstance(second, tuple)):
         return True
-    written_out = isinstance(first, tuple | list) and isinstance(second, tuple | list)
-    return bool(written_out and len(first) == 2 and first == second and first[0] != first[1])
+    tuples = isinstance(first, tuple) and isinstance(second, tuple)
+    return bool(tuples and len(first) == 2 and first == second and first[0] != first[1])
 
 
 def _side(bound: Any, name: str, missing: float, x: Array) -> Array:
