@@ -2,6 +2,7 @@
 #include <pybind11/pybind11.h>
 
 namespace conjgrad {
+void register_sources(pybind11::module_& module);
 void register_minimize(pybind11::module_& module);
 void register_least_squares(pybind11::module_& module);
 void register_network(pybind11::module_& module);
@@ -22,6 +23,7 @@ PYBIND11_MODULE(CONJGRAD_MODULE, module) {
 #endif
     return sets;
   });
+  conjgrad::register_sources(module);
   conjgrad::register_minimize(module);
   conjgrad::register_least_squares(module);
   conjgrad::register_network(module);

@@ -46,6 +46,7 @@ class Recycler {
   };
 
   static constexpr size_t kSmallest = 64 << 10;
+  static constexpr size_t kMostSlack = 64 << 20;
   static constexpr size_t kMostBlocks = 64;  // an objective may keep any number of arrays
 
   static Recycler& as_self(void* self) { return *static_cast<Recycler*>(self); }
@@ -65,7 +66,8 @@ class Recycler {
       }
     }
     const size_t needed = held(false) + bytes;
-    shed(std::max(peak_, needed) - needed);
+    // The slack lets temporaries of two sizes take turns without evicting each other.
+    shed(std::max(peak_, needed) - needed + std::min(peak_, kMostSlack));
     void* data = inner_.malloc(inner_.ctx, bytes);
     if (data && blocks_.size() < kMostBlocks) {
       blocks_.push_back({data, bytes, false});

@@ -2,7 +2,8 @@
 //
 // malloc hands large freed blocks back to the system, so a NumPy objective can spend half of each
 // call faulting the same pages in again. During a run, NumPy's allocator for the calling context
-// (NEP 49) is wrapped in one that keeps such blocks. It never holds more than the arrays' own peak.
+// (NEP 49) is wrapped in one that keeps such blocks. It holds at most 64 MB over the arrays' own
+// peak.
 #pragma once
 
 #include <pybind11/pybind11.h>

@@ -1,4 +1,4 @@
-// An objective that the core evaluates by itself, as an object that Python can hold and pass on.
+// Something that can be minimised, as an object that Python can hold and pass on.
 #pragma once
 
 #include "bindings/arrays.hpp"

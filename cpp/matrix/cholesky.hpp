@@ -12,18 +12,9 @@
 #include <array>
 #include <functional>
 
-#include "matrix/csr.hpp"
+#include "matrix/cholesky_plan.hpp"
 
 namespace conjgrad {
-
-// What can be known before factorising.
-struct CholeskyPlan {
-  Index middle;    // the first row of the bottom half; the size, if there is no such half
-  bool diffusion;  // whether the modification applies
-};
-
-template <class S>
-CholeskyPlan plan_cholesky(const Csr<S>& matrix, const double* diagonal, int threads);
 
 template <class S>
 class IncompleteCholesky {

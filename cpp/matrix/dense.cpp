@@ -51,6 +51,7 @@ Dense<S>::Dense(const S* values, Index size)
              [](Index row) { return row * row; }),
       x_(kChannels * width_),
       own_(size),
+      narrow_x_(kChannels * width_),
       mirrored_(parts_.count() * kChannels * width_) {}
 
 template <class S>
@@ -87,58 +88,75 @@ Survey Dense<S>::survey(int threads) const {
 }
 
 template <class S>
-void Dense<S>::spread(const S* x) {
+template <class T>
+void Dense<S>::spread(T* channels, const S* x) const {
   for (Index i = 0; i < size_; ++i) {
-    x_[i * kChannels] = std::real(x[i]);
+    channels[i * kChannels] = std::real(x[i]);
     if constexpr (kComplex<S>) {
-      x_[2 * i + 1] = -x[i].imag();
-      x_[width_ + 2 * i] = x[i].imag();
-      x_[width_ + 2 * i + 1] = x[i].real();
+      channels[2 * i + 1] = -x[i].imag();
+      channels[width_ + 2 * i] = x[i].imag();
+      channels[width_ + 2 * i + 1] = x[i].real();
     }
   }
 }
 
-// Sets `sums` to these rows times x, over their first columns. With Mirror, also adds each row
-// times each channel of its own x to `mirrored`.
+// Sums these rows times x, left of the diagonal, and adds each row times each channel of its own x
+// to `mirrored`. That is four operations an entry, so it pays not to widen them.
 template <class S>
-template <int Rows, bool Mirror>
-[[gnu::flatten]] void Dense<S>::add_rows(Index first, Index columns, Wide<S>* sums,
-                                         double* mirrored) const {
+template <int Rows>
+[[gnu::flatten]] void Dense<S>::add_triangle_rows(Index first, Real<S>* mirrored) {
+  using T = Real<S>;
   const Index width = width_;
-  const auto* const rows = reinterpret_cast<const Real<S>*>(values_) + first * width;
-  const double* const x = x_.data();
-  double own[Rows][kChannels];
-  Pack totals[Rows][kChannels] = {};
+  const T *const rows = reinterpret_cast<const T*>(values_) + first * width, *const x =
+                                                                                 narrow_x_.data();
+  T own[Rows][kChannels];
+  typename Native<T>::Type totals[Rows][kChannels] = {};
   for (int r = 0; r < Rows; ++r) {
     for (int c = 0; c < kChannels; ++c) own[r][c] = x[c * width + (first + r) * kChannels];
   }
-  for_packs(0, columns * kChannels, [&](auto at) {
+  Native<T>::for_packs(first * kChannels, [&](auto at) {
     for (int c = 0; c < kChannels; ++c) {
-      Pack above = Mirror ? at(mirrored + c * width) : Pack{};
+      auto above = at(mirrored + c * width);
       for (int r = 0; r < Rows; ++r) {
-        const Pack entries = at(rows + r * width);
+        const auto entries = at(rows + r * width);
         totals[r][c] += entries * at(x + c * width);
         above += entries * own[r][c];
       }
-      if (Mirror) at.store(mirrored + c * width, above);
+      at.store(mirrored + c * width, above);
     }
   });
   for (int r = 0; r < Rows; ++r) {
-    sums[r] = lane_sum(totals[r][0]);
-    if constexpr (kComplex<S>) sums[r].imag(lane_sum(totals[r][1]));
+    own_[first + r] = Native<T>::sum(totals[r][0]);
+    if constexpr (kComplex<S>) own_[first + r].imag(Native<T>::sum(totals[r][1]));
+  }
+}
+
+template <class S>
+template <int Rows>
+[[gnu::flatten]] void Dense<S>::add_whole_rows(Index first) {
+  const Index width = width_;
+  const auto* const rows = reinterpret_cast<const Real<S>*>(values_) + first * width;
+  const double* const x = x_.data();
+  Pack totals[Rows][kChannels] = {};
+  for_packs(0, width, [&](auto at) {
+    for (int c = 0; c < kChannels; ++c) {
+      for (int r = 0; r < Rows; ++r) totals[r][c] += at(rows + r * width) * at(x + c * width);
+    }
+  });
+  for (int r = 0; r < Rows; ++r) {
+    own_[first + r] = lane_sum(totals[r][0]);
+    if constexpr (kComplex<S>) own_[first + r].imag(lane_sum(totals[r][1]));
   }
 }
 
 template <class S>
 template <class Take>
 void Dense<S>::full_product(const S* x, int threads, const Take& take) {
-  spread(x);
+  spread(x_.data(), x);
   Parts(size_, parts_.count(), [](Index row) {
     return row;
   }).each(threads, [&](Index, Index begin, Index end) {
-    for_row_groups(begin, end, [&](auto rows, Index first) {
-      add_rows<rows, false>(first, size_, &own_[first], nullptr);
-    });
+    for_row_groups(begin, end, [&](auto rows, Index first) { add_whole_rows<rows>(first); });
   });
   for (Index i = 0; i < size_; ++i) take(i, own_[i]);
 }
@@ -154,13 +172,13 @@ double Dense<S>::multiply(S* y, const S* x, int threads) {
     full_product(x, threads, take);
     return dot;
   }
-  spread(x);
+  spread(narrow_x_.data(), x);
   const Index per_part = kChannels * width_;
   parts_.each(threads, [&](Index part, Index begin, Index end) {
-    double* const mirrored = &mirrored_[part * per_part];
+    Real<S>* const mirrored = &mirrored_[part * per_part];
     std::fill_n(mirrored, per_part, 0);
     for_row_groups(begin, end, [&](auto rows, Index first) {
-      add_rows<rows, true>(first, first, &own_[first], mirrored);
+      add_triangle_rows<rows>(first, mirrored);
       // The group's own square on the diagonal is read whole.
       for (Index i = first; i < first + rows; ++i) {
         for (Index j = first; j < first + rows; ++j) {
@@ -169,13 +187,13 @@ double Dense<S>::multiply(S* y, const S* x, int threads) {
       }
     });
   });
-  double* const above = mirrored_.data();
+  Real<S>* const above = mirrored_.data();
   for (Index part = 1; part < parts_.count(); ++part) {
     for (Index k = 0; k < per_part; ++k) above[k] += above[part * per_part + k];
   }
   for (Index i = 0; i < size_; ++i) {
     if constexpr (kComplex<S>) {
-      const double *const by_real = above + 2 * i, *const by_imaginary = by_real + width_;
+      const Real<S>*const by_real = above + 2 * i, *const by_imaginary = by_real + width_;
       take(i, own_[i] + Wide<S>(by_real[0] + by_imaginary[1], by_imaginary[0] - by_real[1]));
     } else {
       take(i, own_[i] + above[i]);

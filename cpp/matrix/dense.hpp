@@ -27,19 +27,23 @@ class Dense final : public Layout<S> {
   // channels of real arithmetic.
   static constexpr int kChannels = kComplex<S> ? 2 : 1;
 
-  void spread(const S* x);
-  template <int Rows, bool Mirror>
-  void add_rows(Index first, Index columns, Wide<S>* sums, double* mirrored) const;
+  template <class T>
+  void spread(T* channels, const S* x) const;
+  template <int Rows>
+  void add_triangle_rows(Index first, Real<S>* mirrored);
+  template <int Rows>
+  void add_whole_rows(Index first);
   template <class Take>
   void full_product(const S* x, int threads, const Take& take);
 
   const S* values_;
   Index size_;
-  Index width_;              // of a row, in real numbers
-  Parts parts_;              // of the triangle
-  Buffer<double> x_;         // for each channel, the vector that a row is multiplied with
-  Buffer<Wide<S>> own_;      // each row's sum up to the diagonal
-  Buffer<double> mirrored_;  // for each part and channel, its sums for the rows above
+  Index width_;               // of a row, in real numbers
+  Parts parts_;               // of the triangle
+  Buffer<double> x_;          // for each channel, the vector that a row is multiplied with
+  Buffer<Wide<S>> own_;       // each row's sum up to the diagonal
+  Buffer<Real<S>> narrow_x_;  // the same, in the precision that the triangle is multiplied in
+  Buffer<Real<S>> mirrored_;  // for each part and channel, its sums for the rows above
   bool both_triangles_ = false;
 };
 

@@ -9,6 +9,7 @@
 #include <cmath>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "linesearch/line.hpp"
 #include "solvers/objective.hpp"
@@ -33,6 +34,7 @@ class FiniteDifferences final : public Objective {
     if (!started_) start_size_ = x_size_;
     // What the other coordinates and one last gradient must have is not free to spend here.
     resolved_ = true;
+    last_largest_rise_ = std::exchange(largest_rise_, 0);
     const Index per_coordinate = central_ ? 2 : 1;
     for (Index i = 0; i < space_.size(); ++i) {
       reserved_ = reserve + per_coordinate * (space_.size() - i - 1) + (started_ ? cost() : 0);
@@ -64,6 +66,7 @@ class FiniteDifferences final : public Objective {
     archive.number("differences.resolved", resolved_);
     archive.number("differences.started", started_);
     archive.number("differences.start_size", start_size_);
+    archive.number("differences.largest_rise", largest_rise_);
     archive.number("differences.single", precision_.single);
   }
 
@@ -142,7 +145,11 @@ class FiniteDifferences final : public Objective {
     const double size = std::isnormal(coordinate) ? std::abs(coordinate) : x_size_;
     if (!central_) {
       const auto [run, rise] = shift(coordinate, inward(coordinate, std::sqrt(epsilon()) * size));
-      if ((std::isfinite(rise) && std::abs(rise) > resolution()) || !affords(2)) return rise / run;
+      largest_rise_ = std::fmax(largest_rise_, std::abs(rise));
+      // An entry that is small beside the others needs no digits of its own.
+      const bool minor = size > 1e-2 * x_size_ && last_largest_rise_ > resolution() / 4;
+      if ((std::isfinite(rise) && (minor || std::abs(rise) > resolution())) || !affords(2))
+        return rise / run;
     }
     // A coordinate near zero may be small by nature, or be added to something large that swallows a
     // step relative to it. In the second case longer steps are right, and two of them agree.
@@ -201,6 +208,7 @@ class FiniteDifferences final : public Objective {
   bool started_ = false;
   bool resolved_ = true;
   double centre_ = 0;
+  double largest_rise_ = 0, last_largest_rise_ = 0;  // among forward differences
   double x_size_ = 1;
   double start_size_ = 1;
   Index reserved_ = 0;

@@ -4,16 +4,8 @@
 #include <string>
 #include <utility>
 
-#include "squares/second_opinion.hpp"
-
 namespace conjgrad {
 namespace {
-
-// The work of a QR, rows × columns², up to which it takes the place of CG: always; to confirm a
-// success, since CG is blind where the normal equations are singular; and where CG has failed.
-constexpr double kCheapQr = 1e7, kConfirmingQr = 3e8, kRescuingQr = 2e10;
-
-constexpr int kCrawl = 20;  // damped steps in a row
 
 std::vector<double> as_vector(const VectorXd& v) { return {v.begin(), v.end()}; }
 
@@ -167,51 +159,6 @@ void GaussNewton::forget_scaling() {
   proposal_.reset();
 }
 
-// Returns whether that changes anything.
-bool GaussNewton::allow_qr(double work) {
-  if (qr_work() > work || qr_work() <= qr_allowance_ || here_.jacobian.dense()) return false;
-  qr_allowance_ = work;
-  forget_scaling();
-  return true;
-}
-
-// A parameter that sits on a kink makes every step fail. Tries holding each one still in turn, and
-// goes on that way if that gains more than `enough`.
-bool GaussNewton::hold_one_still(double enough) {
-  const Index size = start_.size();
-  if (size == 1 || size > 32 || refusal(size)) return false;
-  const VectorXd scaling = recent_;
-  Trial best = here_;
-  VectorXd best_scaling;
-  double best_length = 0;
-  for (Index j = 0; j < size; ++j) {
-    recent_ = scaling;
-    recent_[j] *= 1e9;
-    solver_.reset();
-    const Proposal proposal = propose(solver().within(0.1 * residual_norm(), 0));
-    if (Trial trial = model_.evaluate(here_.x + proposal.move); trial.cost < best.cost) {
-      best = std::move(trial);
-      best_scaling = recent_;
-      best_length = proposal.length;
-    }
-  }
-  const bool better = here_.cost - best.cost > enough && move_to(std::move(best));
-  recent_ = better ? best_scaling.cwiseMax(norms_) : scaling;
-  if (better) radius_ = best_length;
-  solver_.reset();
-  proposal_.reset();
-  return better;
-}
-
-// Called after many damped steps in a row.
-void GaussNewton::mend_crawl() {
-  const double gained = std::exchange(cost_before_crawl_, here_.cost) - here_.cost;
-  damped_steps_ = 0;
-  if (gained > 1e-4 * here_.cost) return;
-  if (!hold_one_still(10 * gained + 4 * cost_noise(rounding_)))
-    stuck_ = gained < 1e-10 * here_.cost;
-}
-
 DampedSolver& GaussNewton::solver() {
   if (solver_) return *solver_;
   scale_ = (recent_.array() > 0).select(recent_, 1);
@@ -235,98 +182,6 @@ auto GaussNewton::propose(const DampedStep& step) const -> Proposal {
   VectorXd change = here_.jacobian.times(move).cwiseProduct(weights_);
   const double gain = -here_.gradient.dot(move) - change.squaredNorm() / 2;
   return {std::move(move), step.u.norm(), step.damping, std::move(change), gain};
-}
-
-std::optional<Status> GaussNewton::check() {
-  if (limit_) return limit_;
-  if (damped_steps_ >= kCrawl) mend_crawl();
-  for (;;) {
-    const auto& gtol = options_.gtol;
-    bool done = gtol ? as_eigen(gradient()).lpNorm<Eigen::Infinity>() <= *gtol : here_.cost == 0;
-    if (done && !rough_) return Status::converged;
-
-    if (!done && !stuck_) {
-      if (!proposal_) proposal_ = propose(solver().within(radius_, last_damping));
-      if (solver().incomplete() && allow_qr(kRescuingQr)) continue;
-      const double tolerance = model_.function.epsilon() < 1e-10 ? 1e-8 : 1e-5;
-      if (gtol || proposal_->damping > 0 || !negligible(*proposal_, tolerance)) return std::nullopt;
-      proposal_ = propose({solver().newton(), 0});
-      if (!negligible(*proposal_, tolerance)) return std::nullopt;
-    }
-    if (const auto limit = refusal(kOpinionEvaluations)) return limit;
-    const bool stuck = std::exchange(stuck_, false);
-    if (const auto status = rough_ ? refine() : stuck ? diagnose() : vouch()) return status;
-  }
-}
-
-// Whether a step is small beside the residuals, and each entry beside its own parameter.
-bool GaussNewton::negligible(const Proposal& proposal, double tolerance) const {
-  const double change = proposal.change.norm();
-  if (change <= 2 * rounding_) return true;
-  // A solution at zero has no size of its own, so there x must all but vanish beside the start.
-  const auto moves = proposal.move.array().abs(), sizes = here_.x.array().abs();
-  if ((moves + sizes <= std::pow(tolerance, 1.5) * start_.array().abs()).all()) return true;
-  // Nor has one parameter that is near zero. It may move as much as matters for a typical one.
-  const double typical =
-      std::min(residual_norm() / std::sqrt(here_.residuals.size()),
-               safe_norm(norms_.cwiseProduct(here_.x)) / std::sqrt(moves.size()));
-  return change <= 100 * tolerance * residual_norm() &&
-         (moves <= tolerance * sizes || moves * norms_.array() <= tolerance * typical).all();
-}
-
-// Neither success nor a diagnosis may rest on forward differences.
-std::optional<Status> GaussNewton::refine() {
-  model_.differences->refine();
-  if (!move_to(here_)) return Status::not_finite;
-  forget_scaling();
-  return std::nullopt;
-}
-
-// No step, however short, lowers the cost.
-std::optional<Status> GaussNewton::diagnose() {
-  const double gain = propose({solver().newton(), 0}).gain;
-  const bool modelled = gain <= 16 * cost_noise(rounding_);
-  if (!modelled &&
-      here_.cost < std::exchange(cost_at_restart_, here_.cost) - 4 * cost_noise(rounding_)) {
-    forget_scaling();
-    return std::nullopt;
-  }
-  if (!modelled && hold_one_still(100 * cost_noise(rounding_))) return std::nullopt;
-  if (const auto limit = refusal(kOpinionEvaluations)) return limit;
-  if (blocked_ && !modelled) return Status::not_finite;
-  const double rounding =
-      modelled ? rounding_ : std::max(rounding_, measure_noise(model_, here_, norms_));
-  const double noise = cost_noise(rounding);
-  // Where the Jacobian is singular at the minimum, its model always promises more. The gradient
-  // must then be as small as the cost can show.
-  const bool level = (here_.gradient.array().abs() <= 30 * std::sqrt(noise) * peaks_.array()).all();
-  if (gain <= 16 * noise || level) {
-    const auto verdict = vouch();
-    return verdict == Status::converged && options_.gtol ? Status::precision_limit : verdict;
-  }
-  const bool wrong = !model_.differences && jacobian_disagrees(model_, here_, norms_);
-  return wrong ? Status::gradient_mismatch : Status::precision_limit;
-}
-
-// The linear model sees nothing more to gain.
-std::optional<Status> GaussNewton::vouch() {
-  if (residual_norm() <= 4 * rounding_) return Status::converged;
-  if (allow_qr(kConfirmingQr)) return std::nullopt;
-  if (model_.differences && solver().incomplete() && model_.differences->sharpen()) return refine();
-  if (!model_.differences && jacobian_disagrees(model_, here_, norms_)) {
-    return Status::gradient_mismatch;
-  }
-  const Eigen::ArrayX<bool> idle =
-      norms_.array() <= 1e-6 * peaks_.array() || here_.jacobian.accuracy.array() > 0.01;
-  if (!idle.any()) return Status::converged;
-  auto [best, plateau] = revive(model_, here_, idle, start_);
-  if (best.cost < here_.cost - 4 * cost_noise(rounding_) && move_to(std::move(best))) {
-    forget_scaling();
-    return std::nullopt;
-  }
-  // A parameter that never had any effect is just not used, unless that goes for all of them.
-  const bool lost = (idle && peaks_.array() > 0).any() || idle.all();
-  return plateau && lost ? Status::precision_limit : Status::converged;
 }
 
 std::optional<Status> GaussNewton::refusal(Index trials) {

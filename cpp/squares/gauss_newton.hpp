@@ -24,6 +24,12 @@ class GaussNewton final : public Fit {
   std::vector<double> row_factors() const override;
 
  private:
+  // The work of a QR, rows × columns², up to which it takes the place of CG: always; to confirm a
+  // success, since CG is blind where the normal equations are singular; and where CG has failed.
+  static constexpr double kCheapQr = 1e7, kConfirmingQr = 3e8, kRescuingQr = 2e10;
+
+  static constexpr int kCrawl = 20;  // damped steps in a row
+
   // A step, and what the linear model expects of it.
   struct Proposal {
     VectorXd move;
@@ -38,26 +44,30 @@ class GaussNewton final : public Fit {
     VectorXd move, change, taken;
   };
 
-  bool take(Trial trial, const Proposal& proposal);
+  // Steps.
+  std::pair<Trial, double> attempt(const Proposal& proposal);
+  bool polish(const Proposal& proposal);
   bool extrapolate(const Stride& before, const Proposal& proposal);
+  bool take(Trial trial, const Proposal& proposal);
+  void adapt(const Proposal& proposal, double gain, double misfit);
+
+  // The linear model.
   bool move_to(Trial trial);
   void forget_scaling();
-  double qr_work() const { return double(here_.residuals.size()) * start_.size() * start_.size(); }
-  bool allow_qr(double work);
-  bool hold_one_still(double enough);
-  void mend_crawl();
   DampedSolver& solver();
   Proposal propose(const DampedStep& step) const;
+  double qr_work() const { return double(here_.residuals.size()) * start_.size() * start_.size(); }
   // Whether the cost could show its gain.
   bool visible(const Proposal& proposal) const { return proposal.gain > 4 * cost_noise(rounding_); }
-  std::pair<Trial, double> attempt(const Proposal& proposal);
-  void adapt(const Proposal& proposal, double gain, double misfit);
-  bool polish(const Proposal& proposal);
 
+  // Stopping. Those that return a status return none if they have found a way on.
   bool negligible(const Proposal& proposal, double tolerance) const;
   std::optional<Status> refine();
   std::optional<Status> diagnose();
   std::optional<Status> vouch();
+  bool allow_qr(double work);
+  bool hold_one_still(double enough);
+  void mend_crawl();
 
   // Room for this many trials, and then a central Jacobian.
   std::optional<Status> refusal(Index trials);

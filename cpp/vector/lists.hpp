@@ -77,7 +77,7 @@ template <class Vectors, class Weights>
     for_packs(begin, end, [&](auto at) {
       Pack total = sum(at);
       for (int j = 0; j < length.head; ++j) {
-        at.prefetch(next[j]);
+        at.warm(next[j]);
         total += weights[j] * at(group[j]);
       }
       sum(at) = total;
@@ -94,7 +94,7 @@ template <std::size_t Ways, class Vectors>
     Pack sums[Ways][length.head] = {};
     for_packs(with->begin, end, [&](auto at) {
       for (int j = 0; j < length.head; ++j) {
-        at.prefetch(next[j]);
+        at.warm(next[j]);
         for (std::size_t i = 0; i < Ways; ++i)
           sums[i][j] = add_product(sums[i][j], at(group[j]), with[i](at));
       }

@@ -97,7 +97,14 @@ struct Whole {
     typedef T Unaligned __attribute__((vector_size(kLanes * sizeof(T)), aligned(sizeof(T))));
     *reinterpret_cast<Unaligned*>(data + index) = __builtin_convertvector(pack, Unaligned);
   }
-  void prefetch(const auto* data) const { __builtin_prefetch(data + index, 0, 2); }
+  // Further along a stream that is being read.
+  void prefetch(const auto* data) const {
+    constexpr std::uintptr_t bytes_ahead = 1536;
+    __builtin_prefetch(reinterpret_cast<const void*>(
+        reinterpret_cast<std::uintptr_t>(data + index) + bytes_ahead));
+  }
+  // At this index of one that will be read next.
+  void warm(const auto* data) const { __builtin_prefetch(data + index, 0, 2); }
 };
 
 // The same for the last few entries. Lanes past the end read as `padding`.
@@ -120,6 +127,7 @@ struct Partial {
     }
   }
   void prefetch(const void*) const {}
+  void warm(const void*) const {}
 };
 
 // Calls body(at) for each pack of [begin, end).
@@ -129,5 +137,34 @@ template <class Body>
   for (; index + kLanes <= end; index += kLanes) body(Whole{index});
   if (index < end) body(Partial{index, static_cast<int>(end - index)});
 }
+
+// The same loop with no widening, for the few kernels that arithmetic limits.
+template <class T>
+struct Native {
+  typedef T Type __attribute__((vector_size(sizeof(Pack))));
+  static constexpr int kCount = sizeof(Pack) / sizeof(T);
+
+  Index index;
+  int count = kCount;
+
+  Type operator()(const T* data) const {
+    Type pack{};
+    std::memcpy(&pack, data + index, count * sizeof(T));
+    return pack;
+  }
+  void store(T* data, Type pack) const { std::memcpy(data + index, &pack, count * sizeof(T)); }
+
+  static double sum(Type pack) {
+    double total = 0;
+    for (int lane = 0; lane < kCount; ++lane) total += pack[lane];
+    return total;
+  }
+
+  [[gnu::always_inline]] static void for_packs(Index end, const auto& body) {
+    Index index = 0;
+    for (; index + kCount <= end; index += kCount) body(Native{index});
+    if (index < end) body(Native{index, static_cast<int>(end - index)});
+  }
+};
 
 }  // namespace conjgrad

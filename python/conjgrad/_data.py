@@ -12,19 +12,9 @@ from conjgrad._sparse import checked_csr, is_sparse
 
 class Data:
     def __init__(self, data: object, args: object) -> None:
-        if isinstance(data, list) and not all(hasattr(item, "shape") for item in data):
-            raise TypeError("data must be a tuple of arrays, such as (x, y), not a list")
-        if isinstance(data, dict):
-            raise TypeError("data must be a tuple of arrays, such as (x, y), not a dict")
-        items = data if isinstance(data, tuple | list) else (data,)
-        self._arrays = [_with_rows(item, f"data[{i}]") for i, item in enumerate(items)]
         self._args = args if isinstance(args, tuple) else (args,)  # a lone argument, as in SciPy
-        lengths = [array.shape[0] for array in self._arrays]
-        if len(set(lengths)) > 1:
-            raise ValueError(f"the arrays of data must have the same number of rows, not {lengths}")
-        if 0 in lengths:
-            raise ValueError("data has no rows")
-        self.rows: int | None = lengths[0] if lengths else None
+        self._arrays = [] if isinstance(data, tuple) and not data else _checked_arrays(data)
+        self.rows: int | None = self._arrays[0].shape[0] if self._arrays else None
         self.whole = (*self._arrays, *self._args)
 
     def cut(self, rows: Array) -> tuple[Any, ...]:
@@ -40,6 +30,22 @@ class Data:
 
     def for_core(self) -> core.Arguments:
         return core.Arguments(self.whole, self.cut if self._arrays else None)
+
+
+def _checked_arrays(data: object) -> list[Any]:
+    plain_list = isinstance(data, list) and not all(hasattr(item, "shape") for item in data)
+    if plain_list or isinstance(data, dict):
+        raise TypeError(
+            f"data must be a tuple of arrays, such as (x, y), not a {type(data).__name__}"
+        )
+    items = data if isinstance(data, tuple | list) else (data,)
+    arrays = [_with_rows(item, f"data[{i}]") for i, item in enumerate(items)]
+    lengths = [array.shape[0] for array in arrays]
+    if len(set(lengths)) > 1:
+        raise ValueError(f"the arrays of data must have the same number of rows, not {lengths}")
+    if 0 in lengths:
+        raise ValueError("data has no rows")
+    return arrays
 
 
 def _with_rows(item: Any, name: str) -> Any:

@@ -20,7 +20,7 @@ from conjgrad.sklearn._scaling import hedged, standardize, to_given, to_scaled
 from conjgrad.sklearn._settings import BATCH_SOLVERS, Settings
 from conjgrad.sklearn._training import FEW_ROWS, Training
 
-_INPUTS = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
+_INPUTS: dict[str, Any] = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
 
 
 def learns_by_batches(model: Any) -> bool:
@@ -174,8 +174,11 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
         return network, to_scaled(network, given, *scalings)
 
     def _outputs(self, X: Any) -> Array:
-        check_is_fitted(self)
-        X = validate_data(self, checked_csr(X, "X") if is_sparse(X) else X, reset=False, **_INPUTS)
+        if not self._is_plain(X):
+            check_is_fitted(self)
+            X = validate_data(
+                self, checked_csr(X, "X") if is_sparse(X) else X, reset=False, **_INPUTS
+            )
         if is_sparse(X) or not hasattr(self, "_memory"):  # or its weights were set by hand
             network, given = self._given_weights()
             return network._outputs(given, X)[0]
@@ -187,6 +190,18 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
             outputs /= targets.scale
             outputs += targets.shift
         return outputs
+
+    def _is_plain(self, X: Any) -> bool:
+        """Whether scikit-learn's checks would pass X as it is. They cost more than a few rows."""
+        return (
+            type(X) is np.ndarray
+            and self.__sklearn_is_fitted__()
+            and not hasattr(self, "feature_names_in_")
+            and X.dtype in _INPUTS["dtype"]
+            and X.shape[1:] == (len(self.coefs_[0]),)
+            and 0 < X.size < 10_000
+            and bool(np.isfinite(X).all())
+        )
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coefs_")
