@@ -66,10 +66,13 @@ find_package(Eigen3 CONFIG REQUIRED PATH_SUFFIXES cmeel.prefix/share/eigen3/cmak
 
 add_library(bindings OBJECT ${binding_sources})
 target_link_libraries(bindings PUBLIC pybind11::module Python::NumPy)
+# Most of their time goes into the same templates of pybind11's, or of Eigen's.
+set_target_properties(bindings PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
 foreach(isa ${kernel_sets})
   add_library(squares_${isa} OBJECT ${squares_sources})
   target_compile_options(squares_${isa} PRIVATE ${flags_${isa}})
   target_link_libraries(squares_${isa} PRIVATE Eigen3::Eigen)
+  set_target_properties(squares_${isa} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endforeach()
 
 function(add_extension isa kernels)

@@ -5,22 +5,34 @@ SOURCES := pyproject.toml CMakeLists.txt $(shell find cpp python -type f -not -n
 CPP := $(filter %pp,$(SOURCES)) $(wildcard benchmarks/*.cpp)
 ISA = $(subst avx512,avx2,$(shell $(BIN)/python -c 'from conjgrad._isa import ISA; print(ISA)'))
 
-.PHONY: demo test sanitize lint format bench gpu microbench microbench-build clean
+.PHONY: demo test sanitize sanitize-threads lint format bench gpu microbench microbench-build clean
 
 demo: $(VENV)/built
 	$(BIN)/python examples/denoise.py
 
 test: $(VENV)/built $(VENV)/group-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest $(TESTS)
 
-# The kernels and the malformed matrices again, under AddressSanitizer and UBSan. Needs GCC.
-sanitize: $(VENV)/built $(VENV)/group-test
-	$(BIN)/pip install --quiet --no-deps --upgrade --target build/sanitized \
-		-C cmake.define.CONJGRAD_SANITIZE=address,undefined .
-	PYTHONPATH=build/sanitized ASAN_OPTIONS=detect_leaks=0 \
-		LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
-		$(BIN)/python -m pytest -s tests/test_kernels.py tests/test_layouts.py \
-		tests/test_solve_hard_cases.py tests/test_solve.py
+# The suite again, or `TESTS=...`, under AddressSanitizer and UBSan. These two need GCC.
+sanitize: build/asan/built $(VENV)/group-test
+	$(call instrumented,asan) $(TESTS)
+
+# What uses the thread pool, under ThreadSanitizer.
+sanitize-threads: build/tsan/built $(VENV)/group-test
+	$(call instrumented,tsan) -k 'thread or test_kernels or test_layouts' \
+		$(patsubst %,tests/test_%.py,kernels layouts running solve network least_squares faults)
+
+instrumented = PYTHONPATH=$(CURDIR)/build/$(1) OPENBLAS_NUM_THREADS=1 \
+	ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1:die_after_fork=0 \
+	LD_PRELOAD="$$(g++ -print-file-name=lib$(1).so) $$(g++ -print-file-name=libstdc++.so)" \
+	$(BIN)/python -m pytest --capture=sys -m 'not measures_resources'
+
+build/asan/built: SANITIZERS := address,undefined
+build/tsan/built: SANITIZERS := thread
+build/%/built: $(SOURCES) | $(BIN)/python
+	$(BIN)/pip install --quiet --no-deps --upgrade --target $(@D) \
+		-C cmake.define.CONJGRAD_SANITIZE=$(SANITIZERS) .
+	touch $@
 
 lint: $(VENV)/group-lint
 	$(BIN)/ruff check .

@@ -2,7 +2,6 @@
 
 import gc
 import itertools
-import os
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -177,7 +176,7 @@ def test_fits_from_several_threads_are_as_alone():
         assert_array_equal(list(pool.map(train, range(8))), list(map(train, range(8))))
 
 
-@pytest.mark.skipif("libasan" in os.environ.get("LD_PRELOAD", ""), reason="ASan holds freed memory")
+@pytest.mark.measures_resources
 def test_memory_stays_flat_over_many_fits_and_a_fork(run_python):
     script = """
         import contextlib, os, resource

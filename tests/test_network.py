@@ -139,6 +139,7 @@ def test_threads_change_no_bit(options):
         assert_array_equal(result.x, alone.x)
 
 
+@pytest.mark.measures_resources
 def test_memory_does_not_grow_with_the_rows(run_python):
     script = """
         import resource, numpy as np, conjgrad
@@ -162,6 +163,7 @@ def test_the_inputs_are_not_copied():
 
 
 @pytest.mark.parametrize("options", [{}, {"method": "adam", "batch_size": 32}])
+@pytest.mark.measures_resources
 def test_ctrl_c_interrupts_even_one_long_pass(options):
     net = Network([2, 300, 300, 1])
     X = np.broadcast_to(np.ones(2), (20_000_000, 2))

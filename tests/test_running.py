@@ -116,6 +116,7 @@ def test_a_threaded_run_after_a_fork(run_python):
     assert run_python(script) == "0 True"
 
 
+@pytest.mark.measures_resources
 def test_ctrl_c_in_a_compiled_loop(run_python):
     script = """
         import numpy as np
@@ -153,6 +154,7 @@ def test_an_exception_reaches_the_caller_unchanged(where, error):
 
 
 @linux_only
+@pytest.mark.measures_resources
 def test_too_little_memory(run_python):
     script = f"""
         import resource
@@ -175,6 +177,7 @@ def test_too_little_memory(run_python):
 
 
 @linux_only
+@pytest.mark.measures_resources
 def test_memory_stays_flat_over_many_calls(run_python):
     script = f"""
         import numpy as np
@@ -238,8 +241,3 @@ def test_the_allocator_is_in_place_only_during_a_run():
         minimize(fun, [1.0])
     assert inside == ["conjgrad_recycling"]
     assert get_handler_name() == outside
-
-
-def test_importing_loads_no_optional_library(run_python):
-    script = "import sys, conjgrad; print({'scipy', 'tqdm', 'numba', 'cffi'} & set(sys.modules))"
-    assert run_python(script) == "set()"

@@ -5,7 +5,7 @@
 namespace conjgrad {
 namespace {
 
-using Numbers = std::vector<double>;
+using Scalars = std::vector<double>;
 
 Vector hold(py::object cell) { return std::make_shared<py::object>(std::move(cell)); }
 
@@ -44,10 +44,10 @@ class DeviceArrays final : public Arrays, private Space {
   py::object call(const char* operation, const auto&... arguments) const {
     return space_.attr(operation)(argument(arguments)...);
   }
-  Numbers measure(const char* operation, const auto&... arguments) const {
-    return call(operation, arguments...).template cast<Numbers>();
+  Scalars measure(const char* operation, const auto&... arguments) const {
+    return call(operation, arguments...).template cast<Scalars>();
   }
-  static Heading heading(const Numbers& totals) {
+  static Heading heading(const Scalars& totals) {
     return {totals.at(0), totals.at(1), totals.at(2)};
   }
   [[noreturn]] static void refuse_bounds() { throw py::value_error("bounds need NumPy arrays"); }
@@ -88,7 +88,7 @@ class DeviceArrays final : public Arrays, private Space {
   }
 
   Moved advance(const Move& move) override {
-    const Numbers totals =
+    const Scalars totals =
         measure("advance", move.x, move.gradient, move.change, move.direction, move.trial_gradient,
                 move.trial_step, move.ratio, move.unit, move.scaling, move.scaled, move.kept,
                 move.kept_step, move.past.directions);
@@ -96,8 +96,8 @@ class DeviceArrays final : public Arrays, private Space {
   }
 
   double rescale(const Rescale& job) override {
-    const Numbers weights(job.weights.begin(), job.weights.begin() + job.changes.size());
-    const Numbers totals =
+    const Scalars weights(job.weights.begin(), job.weights.begin() + job.changes.size());
+    const Scalars totals =
         measure("rescale", job.out, job.scaling, job.scaled, job.gradient, job.direction,
                 job.changes, weights, job.unit, job.per_dd, job.per_yy);
     std::copy(totals.begin() + 1, totals.end(), job.dot_changes.begin());
@@ -114,7 +114,7 @@ class DeviceArrays final : public Arrays, private Space {
   }
   Squares descend(const Vector& residual, double step, const Vector& product,
                   const Vector& diagonal) override {
-    const Numbers totals = measure("descend", residual, step, product, diagonal);
+    const Scalars totals = measure("descend", residual, step, product, diagonal);
     return {totals.front(), totals.back()};
   }
 

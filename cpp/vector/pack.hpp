@@ -144,15 +144,29 @@ struct Native {
   typedef T Type __attribute__((vector_size(sizeof(Pack))));
   static constexpr int kCount = sizeof(Pack) / sizeof(T);
 
-  Index index;
-  int count = kCount;
+  struct Whole {
+    typedef T Unaligned __attribute__((vector_size(sizeof(Pack)), aligned(sizeof(T))));
+    Index index;
 
-  Type operator()(const T* data) const {
-    Type pack{};
-    std::memcpy(&pack, data + index, count * sizeof(T));
-    return pack;
-  }
-  void store(T* data, Type pack) const { std::memcpy(data + index, &pack, count * sizeof(T)); }
+    Type operator()(const T* data) const {
+      return *reinterpret_cast<const Unaligned*>(data + index);
+    }
+    void store(T* data, Type pack) const { *reinterpret_cast<Unaligned*>(data + index) = pack; }
+  };
+
+  struct Partial {
+    Index index;
+    int count;
+
+    Type operator()(const T* data) const {
+      Type pack{};
+      for (int lane = 0; lane < count; ++lane) pack[lane] = data[index + lane];
+      return pack;
+    }
+    void store(T* data, Type pack) const {
+      for (int lane = 0; lane < count; ++lane) data[index + lane] = pack[lane];
+    }
+  };
 
   static double sum(Type pack) {
     double total = 0;
@@ -162,8 +176,8 @@ struct Native {
 
   [[gnu::always_inline]] static void for_packs(Index end, const auto& body) {
     Index index = 0;
-    for (; index + kCount <= end; index += kCount) body(Native{index});
-    if (index < end) body(Native{index, static_cast<int>(end - index)});
+    for (; index + kCount <= end; index += kCount) body(Whole{index});
+    if (index < end) body(Partial{index, static_cast<int>(end - index)});
   }
 };
 
