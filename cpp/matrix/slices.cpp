@@ -100,7 +100,7 @@ class Slices final : public Layout<T> {
   }
 
   double multiply(T* y, const T* x, int threads) override {
-    return slicing_.parts.sum(threads, [&](Index begin, Index end) [[gnu::flatten]] {
+    return slicing_.parts.sum(threads, [&](Index begin, Index end) __attribute__((flatten)) {
       for_slices(begin, end, [&](const Slice& slice, Index first_row, const auto* indices) {
         multiply_slice(slice, indices, y + first_row, size_ - first_row, x + slice.base);
       });

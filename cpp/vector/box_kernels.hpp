@@ -63,7 +63,7 @@ template <class T>
   for_packs(begin, end, [&](auto at) {
     const Pack x = at(point), g = at(gradient), given = at(direction);
     const Walls walls = box(at);
-    const Pack free = walls.stop(x, -g) | walls.stop(x, given) ? Pack{} : given;
+    const Pack free = (walls.stop(x, -g) | walls.stop(x, given)) ? Pack{} : given;
     const Pack gap = beyond * ((free > 0 ? walls.upper : walls.lower) - x);
     const Pack shortened = abs(free) > abs(per_step * gap) ? per_step * gap : free;
     const Pack d = cut ? shortened : free;

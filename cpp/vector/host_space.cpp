@@ -199,7 +199,7 @@ double HostSpace<T>::coordinate_steps(const Vector& direction, double step, cons
       const Pack newton = -at(before) / response * (std::abs(step) * old);
       const Pack clipped = min(max(newton, broadcast(-limit)), broadcast(limit));
       const Pack taken = newton == newton ? clipped : Pack{};  // 0 / 0: nothing to gain there
-      largest = max(largest, (response > 0) & (old > 0) ? abs(taken) / old : Pack{});
+      largest = max(largest, ((response > 0) & (old > 0)) ? abs(taken) / old : Pack{});
       at.store(d, taken);
     });
     *out = lane_max(largest);

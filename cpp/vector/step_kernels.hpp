@@ -44,7 +44,7 @@ template <class T, bool HasScaling, class Length, class Bounds>
         at.store(whole_gradient, g);
         const auto held = walls.stop(rounded<T>(new_x), -g);
         g = held ? 0 * g : g;
-        y = held & (d == 0) ? Pack{} : y;
+        y = (held & (d == 0)) ? Pack{} : y;
       }
       x_norm = max(x_norm, abs(new_x));
       gradient_norm = max(gradient_norm, abs(g));
