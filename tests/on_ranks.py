@@ -113,6 +113,24 @@ def check_a_domain_that_only_one_rank_leaves():
     assert result.success
     assert_allclose(result.x, 0.01)
 
+    def communicating_gradient(x):
+        comm.Barrier()
+        return barrier(x)[1]
+
+    with np.errstate(all="ignore"):
+        assert minimize(lambda x: barrier(x)[0], x0, jac=communicating_gradient, comm=comm).success
+
+
+def check_shares_that_compute_in_float32():
+    def single(x):
+        value, gradient = whole(x.astype(np.float32))
+        return np.float32(value * (1 + comm.rank / 7)), (gradient * (1 + comm.rank / 7)).astype(
+            np.float32
+        )
+
+    for x0 in np.random.default_rng(0).standard_normal((8, 12)):
+        assert minimize(summed(single, comm, weight=0.3), x0).nit < 200
+
 
 def check_solve():
     for b, options in [

@@ -155,6 +155,31 @@ def test_solve_with_a_sparse_matrix_and_several_columns(form):
     assert_allclose(dense @ fetch(result.x), b, atol=1e-6)
 
 
+def test_a_system_promotes_for_each_b_alone():
+    system = LinearSystem(torch.tensor(A).float())
+    for dtype in (torch.float32, torch.float64, torch.complex64, torch.float32):
+        result = system.solve(torch.tensor(B).to(dtype))
+        assert (result.success, result.x.dtype) == (True, dtype)
+
+
+def test_autocast_and_the_default_device_do_not_reach_the_solver():
+    matrix, b, x = (
+        torch.tensor(A).float(),
+        torch.tensor(B).float(),
+        torch.ones(2, requires_grad=True),
+    )
+    expected, optimizer = solve(matrix, b), conjgrad.torch.LBFGS([x], max_iter=2)
+
+    def closure():
+        x.grad = None
+        (loss := x.cosh().sum()).backward()
+        return loss
+
+    with torch.autocast("cpu"), torch.device("meta"):
+        assert torch.equal(solve(matrix, b).x, expected.x)
+        assert optimizer.step(closure) > optimizer.step(closure)
+
+
 def test_solve_with_operators_on_an_image(put):
     weights, b = put(np.linspace(1, 50, 60).reshape(6, 10)), put(B.reshape(6, 10))
     result = solve(

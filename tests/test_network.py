@@ -172,6 +172,18 @@ def test_ctrl_c_interrupts_even_one_long_pass(options):
     assert minimize(Network([1, 1]).objective([0, 1], [1, 3]), [0, 0]).success
 
 
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_no_rows_give_no_predictions(form):
+    assert Network([3, 4, 2]).predict(np.ones(26), form(np.ones((0, 3)))).shape == (0, 2)
+
+
+def test_later_damage_to_sparse_indices_and_huge_weights_are_harmless():
+    net, X = Network([3, 1]), sparse.csr_array(np.eye(3))
+    objective = net.objective(X, np.ones(3), sample_weight=np.full(3, 1e308))
+    X.indices += 10**8
+    assert_same(objective(np.zeros(4)), net.objective(np.eye(3), np.ones(3))(np.zeros(4)))
+
+
 def test_networks_and_objectives_pickle():
     net = Network([2, 3, 1], "relu")
     objective, w = net.objective(*examples(net, 9), l2=1), net.initial_weights()

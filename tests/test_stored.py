@@ -30,11 +30,9 @@ def torch_step(optimizer, x):
     return x.detach().clone()
 
 
-@pytest.fixture(
-    params=sorted(Path(__file__).parent.glob("stored/format-*")), ids=lambda path: path.name
-)
+@pytest.fixture(params=["format-1"])
 def folder(request):
-    return request.param
+    return Path(__file__).parent / "stored" / request.param
 
 
 @pytest.fixture

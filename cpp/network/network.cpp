@@ -29,7 +29,8 @@ class FlushSubnormals {
 double work_per_row(const Architecture& net, const Table& inputs) {
   double work = net.size() + 8.0 * std::reduce(net.widths.begin(), net.widths.end());
   if (inputs.sparse()) {
-    const double entries = static_cast<double>(inputs.starts[inputs.rows]) / inputs.rows;
+    const double entries =
+        static_cast<double>(inputs.starts[inputs.rows]) / std::max<Index>(inputs.rows, 1);
     work += (4 * entries - net.widths[0]) * net.widths[1] - 8.0 * net.widths[0];
   }
   return work;

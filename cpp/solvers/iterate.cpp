@@ -173,7 +173,7 @@ Status Iterate::diagnose(Ending ending) {
 }
 
 void Iterate::note(double new_value, double step) {
-  precision_.note(new_value);
+  if (!objective.sums_single_values()) precision_.note(new_value);
   // Rounding in a sum grows like the square root of its length.
   noise.relative = precision_.epsilon(space) * (8 + std::sqrt(space.size()) / 4);
   if (new_value < best_value_) {

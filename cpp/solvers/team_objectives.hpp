@@ -6,50 +6,63 @@
 
 namespace conjgrad {
 
-// Each process has a slice of the variables, and of the gradient.
-class SlicedObjective final : public Objective {
+class TeamObjective : public Objective {
  public:
-  SlicedObjective(Space& space, Team& team, std::unique_ptr<Objective> share)
+  TeamObjective(Space& space, Team& team, std::unique_ptr<Objective> share)
       : space_(space), team_(team), share_(std::move(share)) {}
+
+  double value(const Point& point, const Vector& spare) final {
+    return evaluate(point, spare).value;
+  }
+  bool sums_single_values() const final { return single_; }
+
+ protected:
+  // Sums weight * share, in the one reduction that `operation` makes.
+  double sum_values(double share, double weight, const auto& operation) {
+    precision_.note(share);
+    const auto [total, wide] =
+        team_.sum_during({weight * share, precision_.single ? 0.0 : 1.0}, operation);
+    single_ = wide == 0;
+    return total;
+  }
+
+  Space& space_;
+  Team& team_;
+  std::unique_ptr<Objective> share_;
+
+ private:
+  ValuePrecision precision_;
+  bool single_ = true;
+};
+
+// Each process has a slice of the variables, and of the gradient.
+class SlicedObjective final : public TeamObjective {
+ public:
+  using TeamObjective::TeamObjective;
 
   // The value is summed in the reduction that the slope needs anyway.
   Evaluation evaluate(const Point& point, const Vector& spare) override {
     Evaluation whole = share_->evaluate(point, spare);
-    const Vector& gradient = whole.gradient ? whole.gradient : point.x;
-    whole.value = team_.sum_during(whole.value, [&] {
-      point.direction ? void(whole.slope = space_.dot(gradient, point.direction))
-                      : team_.reduce({}, {});
+    whole.value = sum_values(whole.value, 1, [&] {
+      if (!point.direction) return team_.reduce({}, {});
+      whole.slope = space_.dot(whole.gradient ? whole.gradient : point.x, point.direction);
     });
     return std::isfinite(whole.value) ? whole : Evaluation{whole.value, nullptr};
   }
-
-  double value(const Point& point, const Vector& spare) override {
-    return evaluate(point, spare).value;
-  }
-
- private:
-  Space& space_;
-  Team& team_;
-  std::unique_ptr<Objective> share_;
 };
 
 // Each process has all of the variables, and some of the terms.
-class SummedObjective final : public Objective {
+class SummedObjective final : public TeamObjective {
  public:
   // `add_up` replaces a vector by its sum over the processes.
   SummedObjective(Space& space, Team& team, std::unique_ptr<Objective> share, double weight,
                   std::function<void(const Vector&)> add_up)
-      : space_(space),
-        team_(team),
-        share_(std::move(share)),
-        weight_(weight),
-        add_up_(std::move(add_up)) {}
+      : TeamObjective(space, team, std::move(share)), weight_(weight), add_up_(std::move(add_up)) {}
 
   // The value goes first, so that no process is left alone in the sum of the gradients.
   Evaluation evaluate(const Point& point, const Vector& spare) override {
     const Evaluation share = share_->evaluate(point, spare);
-    double value = weight_ * share.value;
-    team_.reduce({}, {&value, 1});
+    const double value = sum_values(share.value, weight_, [&] { team_.reduce({}, {}); });
     if (!std::isfinite(value)) return {value, nullptr};
     const Term term{weight_, &share.gradient};
     space_.combine(spare, {&term, 1}, share.gradient);
@@ -57,14 +70,7 @@ class SummedObjective final : public Objective {
     return {value, spare};
   }
 
-  double value(const Point& point, const Vector& spare) override {
-    return evaluate(point, spare).value;
-  }
-
  private:
-  Space& space_;
-  Team& team_;
-  std::unique_ptr<Objective> share_;
   double weight_;
   std::function<void(const Vector&)> add_up_;
 };

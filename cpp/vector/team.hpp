@@ -4,6 +4,7 @@
 // flag. All have the same length, so a process that fails anywhere can answer whichever comes next.
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <functional>
 #include <stdexcept>
@@ -56,11 +57,11 @@ class Team {
     return votes > 0;
   }
 
-  // Runs an operation that reduces once, and returns the sum of the shares, which ride along.
-  double sum_during(double share, const auto& operation) {
-    share_ = share;
+  // Runs an operation that reduces once, and returns the sums of two numbers that ride along.
+  std::array<double, 2> sum_during(std::array<double, 2> riders, const auto& operation) {
+    riders_ = riders;
     operation();
-    return slots_[0].sum;
+    return {slots_[0].sum, slots_[1].sum};
   }
 
   // Ends the others' next reduction, unless all have already heard of a failure.
@@ -80,7 +81,8 @@ class Team {
   void exchange(std::span<double> maxima, std::span<double> sums) {
     interrupt_();
     std::ranges::fill(slots_, Slot{});
-    slots_[0].sum = share_;
+    slots_[0].sum = riders_[0];
+    slots_[1].sum = riders_[1];
     slots_[1].max = std::chrono::duration<double>(Clock::now() - start_).count();
     for (std::size_t i = 0; i < maxima.size(); ++i) slots_[kHeader + i].max = maxima[i];
     for (std::size_t i = 0; i < sums.size(); ++i) slots_[kHeader + i].sum = sums[i];
@@ -94,7 +96,7 @@ class Team {
   std::function<void()> interrupt_;
   std::vector<Slot> slots_ = std::vector<Slot>(16);  // enough for the default method
   Clock::time_point start_ = Clock::now();
-  double share_ = 0;
+  std::array<double, 2> riders_ = {};
   bool failed_ = false;
 };
 

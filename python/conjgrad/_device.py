@@ -6,6 +6,7 @@ the host's kernels, these sum in the arrays' own precision.
 
 import itertools
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -55,6 +56,15 @@ def working_array(array: Any, name: str, *, real: bool = False, like: Any = None
     if not xp.all(xp.isfinite(array)):
         raise ValueError(f"{name} must be finite")
     return array
+
+
+def product(a: Any, b: Any) -> Any:
+    """a @ b in the arrays' own precision, even under PyTorch's autocast."""
+    torch = sys.modules.get("torch")
+    if torch and torch.is_tensor(b) and torch.is_autocast_enabled(b.device.type):
+        with torch.autocast(b.device.type, enabled=False):
+            return a @ b
+    return a @ b
 
 
 class Cell:
@@ -109,7 +119,7 @@ class DeviceSpace:
         self.xp = xp = namespace(like)
         self._shape = tuple(like.shape)
         self._kind = {"dtype": like.dtype, "device": like.device}
-        self._complex = xp.isdtype(like.dtype, "complex floating")
+        self.complex = xp.isdtype(like.dtype, "complex floating")
         self._torch = hasattr(like, "add_")
         self._limits = xp.finfo(like.dtype)
         self.size = math.prod(self._shape)
@@ -123,7 +133,7 @@ class DeviceSpace:
     def adopt(self, array: Any, what: str) -> Cell:
         if not is_foreign(array):
             raise TypeError(f"{what} must be an array of x's kind, not {type(array).__name__}")
-        if self.xp.isdtype(array.dtype, "complex floating") and not self._complex:
+        if self.xp.isdtype(array.dtype, "complex floating") and not self.complex:
             raise TypeError(f"{what} is complex, but x is real")
         check_shape(tuple(array.shape), what, self._shape)
         return Cell(self.xp.reshape(self.xp.asarray(_detached(array), **self._kind), (-1,)))
@@ -204,7 +214,7 @@ class DeviceSpace:
             smallest = math.sqrt(self._limits.smallest_normal)
             root = math.sqrt(per_dd) * d  # d² alone could underflow
             h = (h + root * root) / (1 + (y_square * h) * min(per_yy, self._limits.max))
-            h = scaling.array = self.xp.clip(h, smallest, 1 / smallest)
+            h = scaling.array = self._clip(h, smallest, 1 / smallest)
         r = unit * self._sum(gradient.array, [-weight for weight in weights], changes)
         r = r * h if scaled else r
         totals = self._fetch(
@@ -257,7 +267,7 @@ class DeviceSpace:
         response, old, zeros = xp.abs(moved.array - g), xp.abs(direction.array), xp.zeros_like(g)
         with np.errstate(all="ignore"):  # for libraries that NumPy backs
             newton = -g / response * (abs(step) * old)
-            taken = xp.where(xp.isnan(newton), zeros, xp.clip(newton, -limit, limit))
+            taken = xp.where(xp.isnan(newton), zeros, self._clip(newton, -limit, limit))
             ratios = xp.where((response > 0) & (old > 0), xp.abs(taken) / old, zeros)
         direction.array = taken
         return self._fetch(xp.max(ratios))
@@ -283,20 +293,27 @@ class DeviceSpace:
     def _sum(self, total: Any, weights: list[float], vectors: list[Vector]) -> Any:
         for where, run in _runs(vectors):
             if run.ndim == 2:
-                weight, run = 1.0, self.xp.asarray(weights[where], **self._kind) @ run
+                weight, run = 1.0, product(self.xp.asarray(weights[where], **self._kind), run)
             else:
                 weight = weights[where.start]
             total = weight * run if total is None else self._add(total, weight, run)
         return total
 
     def _dot(self, a: Any, b: Any) -> Any:
-        return self.xp.real(self.xp.conj(a) @ b) if self._complex else a @ b
+        return self.xp.real(product(self.xp.conj(a), b)) if self.complex else product(a, b)
 
     def _dots(self, vectors: list[Vector], other: Any) -> list[Any]:
-        return [run @ other for _, run in _runs(vectors)]
+        return [product(run, other) for _, run in _runs(vectors)]
+
+    def _clip(self, array: Any, least: float, most: float) -> Any:
+        """Not the standard's own, whose stand-in for CuPy waits on the device."""
+        low, high = (
+            self.xp.full((), min(bound, self._limits.max), **self._kind) for bound in (least, most)
+        )
+        return self.xp.minimum(self.xp.maximum(array, low), high)
 
     def _norm(self, array: Any) -> Any:
-        if self._complex:
+        if self.complex:
             return self.xp.max(self.xp.abs(array))
         return self.xp.maximum(self.xp.max(array), -self.xp.min(array))
 

@@ -99,6 +99,8 @@ class Network:
         rows = inputs.shape[0]
         if rows == 0:
             raise ValueError("X has no rows")
+        if is_sparse(inputs):  # its indices have been checked, so nobody may change them now
+            inputs.indices, inputs.indptr = inputs.indices.copy(), inputs.indptr.copy()
         weights = None if sample_weight is None else row_weights(sample_weight, rows)
         penalty = number(l2, "l2", below=math.inf)
         return NetworkObjective(self, inputs, self._targets(y, rows), weights, penalty)
@@ -186,7 +188,9 @@ class NetworkObjective:
     def _source(self) -> core.Training:
         weights = self._row_weights
         averaging_one = (
-            None if weights is None else Scaling(np.zeros(1), 1 / weights.mean(keepdims=True))
+            None
+            if weights is None
+            else Scaling(np.zeros(1), 1 / (weights / len(weights)).sum(keepdims=True))
         )
         return core.Training(
             self.network._architecture(),

@@ -128,10 +128,20 @@ class Ranks(Alone):
 
     def share_of(self, fun: Any, jac: Any) -> tuple[Any, Any]:
         if self._summed is None:
-            return fun, jac
+            return (self._joined(fun, jac), True) if callable(fun) and callable(jac) else (fun, jac)
         if callable(jac):
             raise ValueError("a summed objective returns its own gradient, so it takes no jac")
         return self._summed.fun, True
+
+    def _joined(self, fun: Callable[..., Any], jac: Callable[..., Any]) -> Callable[..., Any]:
+        """`jac` may communicate, so either all ranks call it or none does."""
+
+        def both(x: Array, *args: object) -> tuple[float, Any]:
+            value = as_value(fun(x.copy(), *args))
+            outside = self.team.any(not math.isfinite(value))
+            return value, np.zeros_like(x) if outside else jac(x, *args)
+
+        return both
 
     def agree(self, x: Any, settings: object, box: Box | None = None, *, watched: bool) -> int:
         self.team.any(False)

@@ -1,5 +1,6 @@
 """The kinds of A that a solve takes, each with its preconditioner and the vectors that suit it."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,7 @@ from conjgrad._arguments import (
     thread_count,
     working_dtype,
 )
-from conjgrad._device import DeviceSpace, is_foreign, namespace, working_array
+from conjgrad._device import DeviceSpace, is_foreign, namespace, product, working_array
 from conjgrad._isa import core
 from conjgrad._matrices import CheckedMatrix, check_square
 from conjgrad._sparse import is_sparse
@@ -170,40 +171,37 @@ class DeviceMatrix(System):
 
     def __init__(self, A: Any, preconditioner: Any) -> None:
         super().__init__(A.detach() if hasattr(A, "detach") else A, preconditioner)
-        self._jacobi: Any = None
-        self._checked = False
+        diagonal = working_array(self._diagonal(), "A")
+        self._xp, self._device, self._dtype = namespace(diagonal), diagonal.device, diagonal.dtype
+        self._promoted: dict[Any, Any] = {}
+        _check_symmetry(self._in(self._dtype), DeviceSpace(diagonal))
+
+        # Relative to the middle of its range. A bad entry is left for the steps to diagnose.
+        sizes = self._xp.abs(diagonal)
+        sizes = self._xp.where(sizes > 0, sizes, self._xp.max(sizes))
+        least, most = float(self._xp.min(sizes)), float(self._xp.max(sizes))
+        wanted = self.preconditioner and not callable(self.preconditioner)
+        self._jacobi = least**0.5 * most**0.5 / sizes if wanted and least < most else None
 
     def keep_a_copy(self) -> None:
-        self._A = self._A * 1
+        self._A, self._promoted = self._A * 1, {}
 
     def vectors(self, b: Any, x0: Any) -> tuple[Any, Any]:
-        diagonal = self._diagonal()
-        xp = namespace(diagonal)
-        b = b if is_foreign(b) else xp.asarray(b, device=diagonal.device)
-        b = working_array(b, "b")
-        dtype = xp.result_type(working_array(diagonal, "A").dtype, b.dtype)
-        if dtype != self._A.dtype:
-            self._A = (
-                self._A.astype(dtype) if hasattr(self._A, "astype") else xp.astype(self._A, dtype)
-            )
-        return super().vectors(xp.astype(b, dtype, copy=False), x0)
-
-    def prepare(self, b: Any, threads: int, *, exposed: bool) -> None:
-        if self._checked:
-            return
-        diagonal = self._diagonal()
-        xp = namespace(diagonal)
-        _check_symmetry(self._A, DeviceSpace(diagonal))
-        # Relative to the middle of its range. A bad entry is left for the steps to diagnose.
-        sizes = xp.abs(diagonal)
-        sizes = xp.where(sizes > 0, sizes, xp.max(sizes))
-        least, most = float(xp.min(sizes)), float(xp.max(sizes))
-        if self.preconditioner and not callable(self.preconditioner) and least < most:
-            self._jacobi = least**0.5 * most**0.5 / sizes
-        self._checked = True
+        xp = self._xp
+        b = working_array(b if is_foreign(b) else xp.asarray(b, device=self._device), "b")
+        return super().vectors(xp.astype(b, xp.result_type(self._dtype, b.dtype), copy=False), x0)
 
     def for_core(self, b: Any) -> tuple[Any, Any]:
-        return self._A.__matmul__, self.preconditioner if self._jacobi is None else self._jacobi
+        multiply = functools.partial(product, self._in(b.dtype))
+        return multiply, self.preconditioner if self._jacobi is None else self._jacobi
+
+    def _in(self, dtype: Any) -> Any:
+        A = self._A
+        if dtype != A.dtype and dtype not in self._promoted:
+            self._promoted[dtype] = (
+                A.astype(dtype) if hasattr(A, "astype") else self._xp.astype(A, dtype)
+            )
+        return self._promoted.get(dtype, A)
 
     def preconditioner_used(self, matrix: Any) -> str | None:
         return "jacobi" if self.preconditioner else None
@@ -222,8 +220,10 @@ class DeviceMatrix(System):
 def _check_symmetry(A: Any, space: DeviceSpace) -> None:
     """By u·Av against Au·v, which takes two products and no transpose."""
     xp, u, v = space.xp, space.random_factors(0), space.random_factors(1)
-    Au, Av = A @ u, A @ v
-    difference = float(xp.abs(xp.vecdot(u, Av) - xp.vecdot(Au, v)))
+    Au, Av = product(A, u), product(A, v)
+    difference = float(
+        xp.abs(xp.sum(u * Av - xp.conj(Au) * v if space.complex else u * Av - Au * v))
+    )
     typical = float(xp.max(xp.abs(Av))) * space.size**0.5
     if not np.isfinite(difference):
         raise ValueError("A must be finite")

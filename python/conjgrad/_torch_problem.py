@@ -16,6 +16,10 @@ def _real(tensor: Any) -> Any:
     return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
 
 
+def _tensor(array: Any) -> Any:
+    return array if torch.is_tensor(array) else torch.from_numpy(array)
+
+
 def _moving(parameters: list[Any]) -> list[Any]:
     """A missing gradient is zero, so that parameter stays as it is, to the bit."""
     moving = [p for p in parameters if p.requires_grad and p.grad is not None and p.numel()]
@@ -65,7 +69,7 @@ class Problem:
         return minimizer
 
     def place(self, x: Any) -> None:
-        for parameter, piece in zip(self._parameters, self._split(torch.as_tensor(x)), strict=True):
+        for parameter, piece in zip(self._parameters, self._split(_tensor(x)), strict=True):
             _real(parameter).copy_(piece)
 
     def is_as_left(self, parameters: list[Any], loss: Any, minimizer: core.Minimizer) -> bool:
@@ -76,21 +80,18 @@ class Problem:
         tolerance = 100 * torch.finfo(self._flat.dtype).eps
         if not math.isclose(_value(loss), minimizer.value, rel_tol=tolerance):
             return False
-        pieces = self._split(torch.as_tensor(minimizer.view_x()))
+        pieces = self._split(_tensor(minimizer.view_x()))
         if not all(
             torch.equal(_real(p), piece.to(_real(p).dtype))
             for p, piece in zip(self._parameters, pieces, strict=True)
         ):
             return False
-        change = self._gradient().sub_(torch.as_tensor(minimizer.view_gradient())).abs_().max()
+        change = self._gradient().sub_(_tensor(minimizer.view_gradient())).abs_().max()
         return bool(change <= math.sqrt(tolerance) * minimizer.gradient_norm)
 
     def export(self, minimizer: core.Minimizer) -> dict[str, Any]:
         state = minimizer.export_state().items()
-        return {
-            name: value if isinstance(value, list) else torch.as_tensor(value)
-            for name, value in state
-        }
+        return {name: value if isinstance(value, list) else _tensor(value) for name, value in state}
 
     def restore(self, minimizer: core.Minimizer, saved: dict[str, Any]) -> bool:
         """Returns False if the state is that of another method or model."""

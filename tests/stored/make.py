@@ -15,7 +15,8 @@ from conjgrad.sklearn import MLPClassifier, MLPRegressor
 from conjgrad.torch import LBFGS, Optimizer
 
 sys.path.append(str(Path(__file__).parent.parent))
-from test_stored import A, X, Y, bowl, residuals, torch_step
+from surfaces import bowl
+from test_stored import A, X, Y, residuals, torch_step
 
 
 def objects():
