@@ -102,6 +102,7 @@ class Network:
         if is_sparse(inputs):  # its indices have been checked, so nobody may change them now
             inputs.indices, inputs.indptr = inputs.indices.copy(), inputs.indptr.copy()
         weights = None if sample_weight is None else row_weights(sample_weight, rows)
+        weights = None if weights is None else weights / weights.max()
         penalty = number(l2, "l2", below=math.inf)
         return NetworkObjective(self, inputs, self._targets(y, rows), weights, penalty)
 
@@ -188,9 +189,7 @@ class NetworkObjective:
     def _source(self) -> core.Training:
         weights = self._row_weights
         averaging_one = (
-            None
-            if weights is None
-            else Scaling(np.zeros(1), 1 / (weights / len(weights)).sum(keepdims=True))
+            None if weights is None else Scaling(np.zeros(1), 1 / weights.mean(keepdims=True))
         )
         return core.Training(
             self.network._architecture(),
