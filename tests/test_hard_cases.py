@@ -438,7 +438,7 @@ class TestUntidyObjectives:
 @pytest.mark.parametrize("kind", [np.float32, float])
 def test_float32_arithmetic_with_no_gradient(method, start, kind):
     result = minimize(
-        lambda x: kind((np.float32(x[0]) - np.float32(3)) ** 2), [start], method=method
+        lambda x: kind(np.square(np.float32(x[0]) - np.float32(3))), [start], method=method
     )
     assert result.success
     assert_allclose(result.x, 3, atol=1e-4)

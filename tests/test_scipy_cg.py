@@ -11,6 +11,9 @@ from conjgrad.scipy import cg
 from systems import gram, laplacian, normal, residual_norm
 
 
+@pytest.mark.skipif(
+    not scipy.__version__.startswith("1.17."), reason="they are private, and change"
+)
 def test_scipys_own_tests_pass(run_python):
     script = """
         import pytest

@@ -36,6 +36,7 @@ def test_scikit_learns_own_checks(estimator, check):
     "options", [{}, {"solver": "lbfgs"}, {"solver": "sgd", "early_stopping": True}]
 )
 def test_parameters_and_attributes_are_scikit_learns(kind, y, options):
+    y = np.unique(y, return_inverse=True)[1] if kind is MLPClassifier else y
     theirs = getattr(neural_network, kind.__name__)
     assert list(inspect.signature(kind).parameters) == list(inspect.signature(theirs).parameters)
     ours, expected = (

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice, pairwise
 
 import numpy as np
-import pyamg
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -170,6 +169,7 @@ def test_a_system_keeps_its_own_copy(form):
 
 def test_a_users_preconditioner():
     A, b = laplacian(60, 60), normal(3600)
+    pyamg = pytest.importorskip("pyamg")
     multigrid = pyamg.smoothed_aggregation_solver(sparse.csr_matrix(A)).aspreconditioner()
     for given in (multigrid, multigrid.matvec):
         result = solve(A, b, preconditioner=given)
