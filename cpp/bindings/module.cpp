@@ -18,8 +18,9 @@ PYBIND11_MODULE(CONJGRAD_MODULE, module) {
 #ifdef __x86_64__
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
     sets.append("avx2");
-    if (__builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+    if (__builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
       sets.append("avx512");
+    }
 #endif
     return sets;
   });

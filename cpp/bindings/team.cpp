@@ -36,8 +36,9 @@ class Shares final : public Source {
 
   std::unique_ptr<Objective> objective(const Arrays& arrays, Budget& budget, int threads) override {
     auto share = share_.objective(arrays, budget, threads);
-    if (add_up_.is_none())
+    if (add_up_.is_none()) {
       return std::make_unique<SlicedObjective>(arrays.space(), team_, std::move(share));
+    }
     const auto add_up = [this, &arrays](const Vector& gradient) {
       const py::gil_scoped_acquire gil;
       add_up_(arrays.view(gradient));

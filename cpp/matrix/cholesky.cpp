@@ -50,8 +50,9 @@ IncompleteCholesky<S>::IncompleteCholesky(const Csr<S>& matrix, const CholeskyPl
     for (; !failed && !(halves[0].done() && halves[1].done()); interrupt()) {
       pool::for_blocks(2, threads, [&](Index half) { halves[half].proceed(failed); });
     }
-    for (middle.begin(settings, halves); !failed && !middle.done(); interrupt())
+    for (middle.begin(settings, halves); !failed && !middle.done(); interrupt()) {
       middle.proceed(failed);
+    }
     if (!failed) break;
   }
 }

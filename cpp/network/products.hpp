@@ -53,8 +53,9 @@ template <class T, class Weight, class Finish>
       for (int i = 0; i < 2 * height; ++i) sums[i] = V{};
       for (Index k = 0; k < depth; ++k) {
 #pragma GCC unroll 16
-        for (int i = 0; i < 2 * height; ++i)
+        for (int i = 0; i < 2 * height; ++i) {
           sums[i] += weight(first + i / 2, k) * source[2 * k + i % 2];
+        }
       }
       V* const target = out.strip(strip) + 2 * first;
 #pragma GCC unroll 16

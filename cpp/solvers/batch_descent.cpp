@@ -3,11 +3,6 @@
 #include <utility>
 
 namespace conjgrad {
-namespace {
-
-constexpr int kCurvatureTrials = 4;
-
-}  // namespace
 
 BatchDescent::BatchDescent(Iterate& here, DescentOptions options, RateOptions rate_options,
                            BatchOptions batches)
@@ -18,9 +13,9 @@ BatchDescent::BatchDescent(Iterate& here, DescentOptions options, RateOptions ra
       order_(batches),
       updates_(here.space, rate_options),
       start_(here.space.allocate()),
-      spare_(rate_options.rate ? nullptr : here.space.allocate()),
-      planned_steps_(here.budget.limits().iterations) {
+      preconditioned_(options_.preconditioner ? here.space.allocate() : nullptr) {
   here.space.copy(start_, here.x);
+  if (!rate_options.rate) automatic_.emplace(here, start_, rate_options, options_.preconditioner);
 }
 
 bool BatchDescent::step() {
@@ -30,9 +25,10 @@ bool BatchDescent::step() {
   }
   const auto rows = order_.next();
   here_.objective.select(rows);
-  here_.objective.reserve = 2 * whole_cost_ + kCurvatureTrials * here_.objective.cost();
-  if ((trouble_ = here_.budget.refusal(here_.objective.reserve + here_.objective.cost())))
+  here_.objective.reserve = 2 * whole_cost_ + BatchRate::kMostEvaluations * here_.objective.cost();
+  if ((trouble_ = here_.budget.refusal(here_.objective.reserve + here_.objective.cost()))) {
     return false;
+  }
   here_.evaluate_here();
   here_.evaluated = false;
   if (steps_ == 0) first_gradient_norm_ = std::max(first_gradient_norm_, here_.gradient_norm);
@@ -41,15 +37,14 @@ bool BatchDescent::step() {
 
   // Not the projection: a batch that pushes outward must count against those that do not.
   const Vector& gradient = here_.whole_gradient;
-  Vector z = gradient;
-  if (options_.preconditioner)
-    here_.space.copy(z = here_.space.allocate(), options_.preconditioner(gradient));
-  const double rate = this->rate(z);
+  if (preconditioned_) here_.space.copy(preconditioned_, options_.preconditioner(gradient));
+  const Vector& z = preconditioned_ ? preconditioned_ : gradient;
+  const double factor = factor_ / (1 + rate_options_.decay * steps_);
+  const double rate = automatic_ ? automatic_->next(z, factor) : *rate_options_.rate * factor;
   const Heading heading = updates_.next(z, gradient, rate);
   taken_ = std::fmin(1, options_.max_move / heading.reach);
   here_.space.place(here_.x, here_.x, taken_, updates_.update(), here_.box);
   last_step = taken_ * rate;
-  wandered_ += last_step * last_step;
   last_beta = steps_++ > 0 ? rate_options_.momentum : 0;
   return true;
 }
@@ -69,86 +64,6 @@ bool BatchDescent::recover() {
   updates_.reset();
   factor_ /= 2;
   return false;
-}
-
-// Noise sets a floor in proportion to the rate, so the automatic one falls to 0 over the run.
-double BatchDescent::rate(const Vector& z) {
-  const double decayed = factor_ / (1 + rate_options_.decay * steps_);
-  if (rate_options_.rate) return *rate_options_.rate * decayed;
-  double most = kInfinity;
-  if (steps_ < 64 || steps_ % 16 == 0 || here_.gradient_norm > 2 * steepest_) {
-    steepest_ = std::max(0.9 * steepest_, here_.gradient_norm);
-    if (rate_options_.adam) {
-      adapt_to_distance();
-    } else {
-      most = 1 / adapt_to_curvature(z);  // an unusually stiff batch must not throw x far
-    }
-  }
-  const double annealed = rate_options_.decay > 0 ? 1 : 1 - steps_ / planned_steps_;
-  return std::min(found_rate_ * decayed * annealed, most);
-}
-
-// On a linear fit whose batches have curvatures L, stochastic descent is stable in the mean square
-// for rates below 2 E[L] / E[L²]. Returns this batch's L.
-double BatchDescent::adapt_to_curvature(const Vector& z) {
-  const double reach = here_.space.max_norm(z);
-  if (!(reach > 0)) return 0;
-  const bool first = found_rate_ == 0;
-  double step = first ? here_.blind_step({.reach = reach}) : found_rate_ / 2;
-  double curvature = curvature_along(z, step);
-  // Over a part of the step that it leads to: over all of it, the gradient may have saturated.
-  for (int trial = 1; trial < kCurvatureTrials; ++trial) {
-    if (curvature * step < 0.7 && (curvature * step > 0.05 || !first)) break;
-    step = std::clamp(0.125 / curvature, step / 1e3, step * 1e6);
-    curvature = curvature_along(z, step);
-  }
-  if (curvature == kInfinity) curvature = 1e3 / step;
-  curvature_sum_ = (steps_ < 64 ? 0.9 : 0.98) * curvature_sum_ + curvature;
-  if (curvature > 0) {
-    typical_curvature_ += (curvature - typical_curvature_) * (curvature / curvature_sum_);
-  }
-  // Momentum multiplies the noise that a rate lets in.
-  const double stable = std::min(0.5, 1 - rate_options_.momentum) / typical_curvature_;
-  found_rate_ = std::min(stable, first ? 4 * step : 2 * found_rate_);
-  return curvature;
-}
-
-// From the same batch's gradient a step away. Infinite if that is not finite.
-double BatchDescent::curvature_along(const Vector& z, double step) {
-  Space& space = here_.space;
-  const Point ahead{here_.x, -step, z, here_.box};
-  const Vector moved = here_.objective.evaluate(ahead, spare_).gradient;
-  if (!moved) return kInfinity;
-  const double unit = unit_for(space.max_norm(z));
-  const Term change[] = {{unit, &moved}, {-unit, &here_.whole_gradient}};
-  space.combine(spare_, change, z);
-  if (options_.preconditioner) space.copy(spare_, options_.preconditioner(spare_));
-  const double response = space.dot(spare_, spare_);
-  if (response == 0) return 0;
-  ahead.write(space, spare_);
-  const Term move[] = {{unit / step, &spare_}, {-unit / step, &here_.x}};
-  const double curvature = std::sqrt(response / space.combine(spare_, move, z).square) / step;
-  return std::isnan(curvature) ? kInfinity : curvature;
-}
-
-// Adam moves each entry by about the rate. The distance travelled so far is the best guess at the
-// distance to go (Ivgi, Hinder and Carmon, "DoG is SGD's best friend", ICML 2023).
-void BatchDescent::adapt_to_distance() {
-  const auto mean_square = [&](std::initializer_list<Term> terms) {
-    return here_.space.combine(spare_, terms, here_.gradient).square / here_.space.size();
-  };
-  if (steps_ == 0 || furthest_ == 0) {
-    // A first guess, from the size of x or from how far gradient descent would go.
-    const Vector& gradient = here_.whole_gradient;
-    adapt_to_curvature(gradient);
-    furthest_ = std::sqrt(
-        std::max(mean_square({{0.02, &here_.x}}), mean_square({{2 * found_rate_, &gradient}})));
-  } else {
-    // Noise alone would carry x the root of the summed squared rates, and that must not raise them.
-    furthest_ =
-        std::fmax(furthest_, std::sqrt(mean_square({{1, &here_.x}, {-1, &start_}}) - wandered_));
-  }
-  found_rate_ = 1.5 * furthest_ / std::sqrt(steps_ + 1.0);
 }
 
 std::optional<Status> BatchDescent::check() {

@@ -4,6 +4,7 @@
 // end, says whether the run did any good.
 #pragma once
 
+#include "solvers/batch_rate.hpp"
 #include "solvers/descent.hpp"
 #include "solvers/row_order.hpp"
 #include "solvers/updates.hpp"
@@ -29,10 +30,6 @@ class BatchDescent final : public Optimizer {
   bool passes_gtol();
   bool exploded() const;
   bool recover();
-  double rate(const Vector& z);
-  double adapt_to_curvature(const Vector& z);
-  double curvature_along(const Vector& z, double step);
-  void adapt_to_distance();
 
   Iterate& here_;
   const DescentOptions options_;
@@ -40,20 +37,15 @@ class BatchDescent final : public Optimizer {
   const BatchOptions batches_;
   RowOrder order_;
   Updates updates_;
-  Vector start_, spare_;
+  std::optional<BatchRate> automatic_;
+  Vector start_, preconditioned_;
   Index whole_cost_ = 0;  // of a pass over all rows
   Index steps_ = 0;
-  double planned_steps_;
   double factor_ = 1;
   double epoch_value_ = 0;
   double taken_ = 0;  // the multiple of the last update that x has moved by
   double first_gradient_norm_ = 0;
   std::optional<Status> trouble_;
-
-  // The automatic rate, before it is annealed.
-  double found_rate_ = 0;
-  double curvature_sum_ = 0, typical_curvature_ = 0, steepest_ = 0;
-  double furthest_ = 0, wandered_ = 0;
 };
 
 }  // namespace conjgrad

@@ -17,8 +17,9 @@ class CompiledObjective final : public Objective {
     point.write(space_, x_);
     pool::park();
     // A Numba function that raises returns 0 and writes nothing.
-    if (space_.local_size() > 0)
+    if (space_.local_size() > 0) {
       entries<double>(spare)[0] = std::numeric_limits<double>::quiet_NaN();
+    }
     ++budget_.values;
     ++budget_.gradients;
     const double value =

@@ -148,8 +148,9 @@ class FiniteDifferences final : public Objective {
       largest_rise_ = std::fmax(largest_rise_, std::abs(rise));
       // An entry that is small beside the others needs no digits of its own.
       const bool minor = size > 1e-2 * x_size_ && last_largest_rise_ > resolution() / 4;
-      if ((std::isfinite(rise) && (minor || std::abs(rise) > resolution())) || !affords(2))
+      if ((std::isfinite(rise) && (minor || std::abs(rise) > resolution())) || !affords(2)) {
         return rise / run;
+      }
     }
     // A coordinate near zero may be small by nature, or be added to something large that swallows a
     // step relative to it. In the second case longer steps are right, and two of them agree.

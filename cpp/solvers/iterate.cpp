@@ -99,8 +99,9 @@ Sample Iterate::sample(const Vector& direction, double step, const Vector& spare
   const Evaluation trial = objective.evaluate({x, step, direction, box}, spare);
   trial_gradient_ = trial.gradient;
   Sample sample{step, trial.value, kNaN};
-  if (trial.gradient)
+  if (trial.gradient) {
     sample.slope = trial.slope ? *trial.slope : space.dot(trial.gradient, direction);
+  }
   if (sample.finite()) note(trial.value, step);
   return sample;
 }

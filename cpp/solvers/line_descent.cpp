@@ -64,15 +64,9 @@ Found LineDescent::search_along(const Iterate::Chord& line) {
   search.max_step = std::min(search.max_step, line.room);
 
   if (line_search_ != LineSearch::exact) {
-    // Only the very end of a chord is on its bounds, so that is worth more than a line minimum.
-    const bool last = here_.budget.iterations + 1 == here_.budget.limits().iterations;
-    // Where values are lost in rounding, so are their differences, which interpolation magnifies.
-    const bool faint = here_.objective.gradient_source() != Gradient::given &&
-                       -line.step * line.heading.slope < 100 * here_.noise.at(here_.value);
-    const bool interpolate = line_search_ == LineSearch::automatic && !line.cut && !faint &&
-                             !(last && options_.end_evaluated);
     const double flatness = line.cut ? 0.9 : direction_->flatness();
-    return wolfe_search(ray, search, here_.noise, flatness, interpolate ? &shortcut_ : nullptr);
+    return wolfe_search(ray, search, here_.noise, flatness,
+                        may_interpolate(line) ? &shortcut_ : nullptr);
   }
   if (here_.objective.gradient_source() == Gradient::given) {
     return exact_search(ray, search, here_.noise);
@@ -84,6 +78,16 @@ Found LineDescent::search_along(const Iterate::Chord& line) {
   if (!ray.affordable()) return {Ending::unaffordable};
   const Sample sample = ray.sample(found.sample.step);
   return {sample.finite() ? Ending::found : Ending::blocked, sample};
+}
+
+bool LineDescent::may_interpolate(const Iterate::Chord& line) const {
+  // Only the very end of a chord is on its bounds, and that is worth more than a line minimum.
+  if (line_search_ != LineSearch::automatic || line.cut) return false;
+  const Budget& budget = here_.budget;
+  if (options_.end_evaluated && budget.iterations + 1 == budget.limits().iterations) return false;
+  // Where values are lost in rounding, so are their differences, which interpolation magnifies.
+  return here_.objective.gradient_source() == Gradient::given ||
+         -line.step * line.heading.slope >= 100 * here_.noise.at(here_.value);
 }
 
 bool LineDescent::follow(const Heading& heading) {

@@ -25,6 +25,7 @@ class LineDescent final : public Descent {
   bool follow(const Heading& heading) override;
   double first_step(const Aim& aim) const;
   Found search_along(const Iterate::Chord& line);
+  bool may_interpolate(const Iterate::Chord& line) const;
   void adapt_boldness(const Iterate::Chord& line, const Sample& taken);
 
   std::unique_ptr<Direction> direction_;

@@ -70,24 +70,25 @@ bool RateDescent::first_rate() {
   updates_.reset();
   if (found.ending != Ending::found) return fail(here_.diagnose(found.ending));
   rate_ = unit * found.sample.step / (rate_options_.nesterov ? 1 + rate_options_.momentum : 1);
-  if (rate_options_.adam)
+  if (rate_options_.adam) {
     rate_ = found.sample.step * std::sqrt(heading.square / here_.space.size()) / 4;
+  }
   rate_ *= 1 + rate_options_.decay * steps_;
   growth_ = 1;
   return true;
 }
 
-// Grow slowly, and stay under half the inverse of the curvature just seen (Malitsky and
-// Mishchenko, "Adaptive gradient descent without descent", 2020).
-// Adam's steps do not scale with the gradient, so its rate goes by whether the value fell, or if
-// that is lost in noise, by the sum of the slopes at both ends.
 void RateDescent::adapt_rate(double move, double slopes) {
+  // Adam's steps do not scale with the gradient, so its rate goes by whether the value fell, or if
+  // that is lost in noise, by the sum of the slopes at both ends.
   if (rate_options_.adam) {
     const double rise = here_.value - here_.previous_value();
     const bool rose = (std::abs(rise) > here_.noise.at(here_.value) ? rise : slopes) > 0;
     rate_ *= rose ? 0.7 : 1.05;
     return;
   }
+  // Grow slowly, and stay under half the inverse of the curvature just seen (Malitsky and
+  // Mishchenko, "Adaptive gradient descent without descent", 2020).
   const double stable = move / here_.space.max_norm(precondition(change_)) / 2;
   const double rate = std::fmin(std::sqrt(1 + growth_) * rate_, stable > 0 ? stable : kNaN);
   growth_ = rate / std::exchange(rate_, rate);

@@ -88,8 +88,9 @@ void JacobianDifferences::central_column(Index j, Eigen::Ref<VectorXd> column, d
   const double first_flaw = best.flaw;
   const double likelier = best.bend <= 10 * rounding_ ? 16 : 1.0 / 16;
   search(j, best, first_step, first_flaw, likelier);
-  if (best.step == first_step || best.flaw > 0.3)
+  if (best.step == first_step || best.flaw > 0.3) {
     search(j, best, first_step, first_flaw, 1 / likelier);
+  }
   if (best.step != first_step && best.flaw < 0.03) lengths_[j] = {best.step / fraction, x_[j]};
 
   column = best.slope;

@@ -37,8 +37,9 @@ MatrixXd compress(const ScaledProblem& problem, const VectorXd& factors, int thr
   });
   if (parts == 1) return triangles[0];
   MatrixXd stack(parts * width, width);
-  for (Index part = 0; part < parts; ++part)
+  for (Index part = 0; part < parts; ++part) {
     stack.middleRows(part * width, width) = triangles[part];
+  }
   triangularize(stack);
   return stack;
 }

@@ -103,8 +103,9 @@ std::pair<Trial, double> GaussNewton::attempt(const Proposal& proposal) {
   const VectorXd error =
       (trial.residuals - here_.residuals).cwiseProduct(weights_) - proposal.change;
   const double misfit = error.norm() / proposal.change.norm();
-  if (!(here_.cost - trial.cost < 0.75 * proposal.gain - cost_noise(rounding_)))
+  if (!(here_.cost - trial.cost < 0.75 * proposal.gain - cost_noise(rounding_))) {
     return {trial, misfit};
+  }
 
   // In a curved valley, a second step on the same factors cancels that error. It costs one
   // evaluation, where a new Jacobian may cost one for each parameter.

@@ -139,8 +139,9 @@ void GaussNewton::mend_crawl() {
   const double gained = std::exchange(cost_before_crawl_, here_.cost) - here_.cost;
   damped_steps_ = 0;
   if (gained > 1e-4 * here_.cost) return;
-  if (!hold_one_still(10 * gained + 4 * cost_noise(rounding_)))
+  if (!hold_one_still(10 * gained + 4 * cost_noise(rounding_))) {
     stuck_ = gained < 1e-10 * here_.cost;
+  }
 }
 
 }  // namespace conjgrad

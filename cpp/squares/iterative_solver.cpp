@@ -46,8 +46,9 @@ class SparseGram {
       for (Index row = begin; row < end; ++row) {
         double along = 0;
         for (Index k = starts[row]; k < starts[row + 1]; ++k) along += values[k] * v[columns[k]];
-        for (Index k = starts[row]; k < starts[row + 1]; ++k)
+        for (Index k = starts[row]; k < starts[row + 1]; ++k) {
           sums[columns[k] - first] += along * values[k];
+        }
       }
     });
     for (Index part = 0; part < parts_.count(); ++part) {

@@ -55,8 +55,9 @@ class SumOfSquares final : public Objective {
 
 std::unique_ptr<Objective> sum_of_squares(Space& space, Residuals& residuals, Budget& budget,
                                           LossOptions loss) {
-  if (residuals.single_x)
+  if (residuals.single_x) {
     return std::make_unique<SumOfSquares<float>>(space, residuals, budget, loss);
+  }
   return std::make_unique<SumOfSquares<double>>(space, residuals, budget, loss);
 }
 

@@ -95,8 +95,9 @@ template <std::size_t Ways, class Vectors>
     for_packs(with->begin, end, [&](auto at) {
       for (int j = 0; j < length.head; ++j) {
         at.warm(next[j]);
-        for (std::size_t i = 0; i < Ways; ++i)
+        for (std::size_t i = 0; i < Ways; ++i) {
           sums[i][j] = add_product(sums[i][j], at(group[j]), with[i](at));
+        }
       }
     });
     for (std::size_t i = 0; i < Ways; ++i) {

@@ -117,19 +117,11 @@ def minimize(
             _refuse_with("MPI", jac=not objective.has_gradient, batch_size=batch_size is not None)
         x, box, device = _start(objective, x0, bounds, ranks)
 
-        settings = (
-            chosen,
-            gtol,
-            max_move,
-            preconditioner is None,
-            maxiter,
-            maxfev,
-            maxtime,
-            epochs,
-        )
+        limits = maxiter, maxfev, maxtime, epochs
+        settings = chosen, gtol, max_move, preconditioner is None, limits
         size = ranks.agree(x, settings, box, watched=observers.act_each_step)
         box = ranks.common_box(box)
-        schedule = Schedule(size, maxiter, maxfev, maxtime, epochs)
+        schedule = Schedule(size, *limits)
         schedule.divide(objective.rows, batch_size, shuffle, seed, chosen)
         source, placement = ranks.source(objective.source()), ranks.placement(threads, device)
 
