@@ -29,15 +29,17 @@ def with_halo(part: Array, comm: Any) -> Array:
     return padded
 
 
-def ring_of_wells(comm: Any) -> Callable[[], Any]:
-    load = np.array_split(np.random.default_rng(0).standard_normal(2_000_000), comm.size)[comm.rank]
+def ring_of_wells(size: int, steps: int, comm: Any) -> Callable[[], Any]:
+    load = np.array_split(np.random.default_rng(0).standard_normal(size), comm.size)[comm.rank]
 
     def energy(x: Array) -> tuple[float, Array]:
         padded = with_halo(x, comm)
         force = 30 * (2 * x - padded[2:] - padded[:-2])
         return float(np.sum(x * (force / 2 - load) + np.cosh(x))), force - load + np.sinh(x)
 
-    return partial(conjgrad.minimize, energy, np.zeros(load.size), jac=True, maxiter=40, comm=comm)
+    return partial(
+        conjgrad.minimize, energy, np.zeros(load.size), jac=True, maxiter=steps, comm=comm
+    )
 
 
 def screened_poisson(comm: Any) -> Callable[[], Any]:
@@ -64,7 +66,8 @@ def network_rows(comm: Any) -> Callable[[], Any]:
 
 
 CASES = {
-    "minimize, 2e6 sliced variables": ring_of_wells,
+    "minimize, 2e5 sliced variables": partial(ring_of_wells, 200_000, 60),
+    "minimize, 2e6 sliced variables": partial(ring_of_wells, 2_000_000, 40),
     "solve, 1e6 sliced unknowns": screened_poisson,
     "a summed network, 2e5 rows": network_rows,
 }
