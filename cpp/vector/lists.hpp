@@ -1,8 +1,8 @@
 // Lists of vectors in one pass: their weighted sum, and their products with other vectors.
 //
 // A short list is read in step with the rest of the pass, and its sums stay in registers. Of a long
-// one only the head is. Its tail is read a few vectors at a time, over tiles that stay in cache,
-// since the hardware follows only so many streams.
+// one only the head is. Its tail is read a few vectors at a time, over short tiles. Each stream
+// asks ahead for its next tile, since the hardware by itself follows only so many.
 #pragma once
 
 #include <array>
@@ -11,7 +11,7 @@
 
 namespace conjgrad {
 
-inline constexpr Index kTile = 2048;
+inline constexpr Index kTile = 256;
 
 template <int Head, bool Tail = false>
 struct Length {
@@ -57,11 +57,7 @@ template <int Size = 4, class Vectors, class Visit>
 [[gnu::always_inline]] inline void for_groups(int first, int count, const Vectors& vector,
                                               const Visit& visit) {
   for (; first + Size <= count; first += Size) {
-    const auto group = Length<Size>::copy([&](int j) { return vector(first + j); });
-    // Each asks for the same entries of one that comes next, so that its stream starts warm.
-    const auto next =
-        Length<Size>::copy([&](int j) { return vector(std::min(first + Size + j, count - 1)); });
-    visit(Length<Size>{}, first, group, next);
+    visit(Length<Size>{}, first, Length<Size>::copy([&](int j) { return vector(first + j); }));
   }
   if constexpr (Size > 1) for_groups<Size / 2>(first, count, vector, visit);
 }
@@ -72,12 +68,12 @@ template <class Vectors, class Weights>
                                               int count, Vectors vector, Weights weight) {
   sum.begin = begin;
   for_packs(begin, end, [&](auto at) { sum(at) = Pack{}; });
-  for_groups(first, count, vector, [&](auto length, int start, auto group, auto next) {
+  for_groups(first, count, vector, [&](auto length, int start, auto group) {
     const auto weights = length.copy([&](int j) { return weight(start + j); });
     for_packs(begin, end, [&](auto at) {
       Pack total = sum(at);
       for (int j = 0; j < length.head; ++j) {
-        at.warm(next[j]);
+        at.prefetch(group[j]);
         total += weights[j] * at(group[j]);
       }
       sum(at) = total;
@@ -90,11 +86,11 @@ template <std::size_t Ways, class Vectors>
 [[gnu::noinline, gnu::flatten]] void add_tail_products(std::array<double*, Ways> products,
                                                        Tile* with, Index end, int first, int count,
                                                        Vectors vector) {
-  for_groups(first, count, vector, [&](auto length, int start, auto group, auto next) {
+  for_groups(first, count, vector, [&](auto length, int start, auto group) {
     Pack sums[Ways][length.head] = {};
     for_packs(with->begin, end, [&](auto at) {
       for (int j = 0; j < length.head; ++j) {
-        at.warm(next[j]);
+        at.prefetch(group[j]);
         for (std::size_t i = 0; i < Ways; ++i) {
           sums[i][j] = add_product(sums[i][j], at(group[j]), with[i](at));
         }

@@ -103,8 +103,6 @@ struct Whole {
     __builtin_prefetch(reinterpret_cast<const void*>(
         reinterpret_cast<std::uintptr_t>(data + index) + bytes_ahead));
   }
-  // At this index of one that will be read next.
-  void warm(const auto* data) const { __builtin_prefetch(data + index, 0, 2); }
 };
 
 // The same for the last few entries. Lanes past the end read as `padding`.
@@ -127,7 +125,6 @@ struct Partial {
     }
   }
   void prefetch(const void*) const {}
-  void warm(const void*) const {}
 };
 
 // Calls body(at) for each pack of [begin, end).
