@@ -186,3 +186,9 @@ def test_bounds_are_broadcast_to_x(bounds):
 def test_bad_bounds_are_refused(bounds, cause):
     with pytest.raises(ValueError, match=cause):
         minimize(rosenbrock, [0, 0], jac=True, bounds=bounds)
+
+
+@pytest.mark.parametrize("pairs", [[[-5, 5]] * 2, np.array([(-5, 5)] * 2), ((0, None),) * 2])
+def test_one_interval_for_each_of_two_variables_is_refused(pairs):
+    with pytest.raises(ValueError, match="a pair for each variable"):
+        minimize(lambda x: np.sum((x - 1) ** 2), [0, 0], bounds=pairs)

@@ -209,3 +209,25 @@ def test_check_gradient_fails_one_wrong_entry(case, factor):
 def test_check_gradient_needs_a_gradient():
     with pytest.raises(ValueError, match="no gradient to check"):
         check_gradient(np.sum, [1.0], jac=None)
+
+
+@pytest.mark.parametrize("start", [0, 1])
+@pytest.mark.parametrize(
+    ("fun", "dtype", "minimum"),
+    [
+        (lambda x: (x[0] / 1e20 - 1) ** 2, np.float64, 1e20),
+        (lambda x: (x[0] / np.float32(1e9) - 1) ** 2, np.float32, 1e9),
+        (lambda x: 1e17 + (x[0] - 3) ** 2, np.float64, 3),
+    ],
+)
+def test_values_that_do_not_respond_are_no_minimum(fun, dtype, minimum, start):
+    result = minimize(fun, np.array([start], dtype))
+    assert not result.success or np.isclose(result.x[0], minimum, rtol=1e-3)
+
+
+@pytest.mark.parametrize("method", ["cg", "gd"])
+@pytest.mark.parametrize("offset", [0, 1e4, 1e8, 1e12, 1e16])
+def test_gtol_is_met_only_where_differences_can_tell(offset, method):
+    result = minimize(lambda x: offset + np.cosh(x[0] - np.pi), [1.0], gtol=1e-7, method=method)
+    assert result.success or offset > 1e4
+    assert not result.success or abs(np.sinh(result.x[0] - np.pi)) < 2e-7

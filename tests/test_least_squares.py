@@ -474,3 +474,48 @@ def test_bad_input_is_refused_by_name(options, cause):
 def test_minimize_refuses_gauss_newton():
     with pytest.raises(ValueError, match="least_squares"):
         minimize(np.sum, ONES, method=GaussNewton())
+
+
+@pytest.mark.parametrize("given", [False, True])
+@pytest.mark.parametrize("second_start", [0, 3, -4, 8])
+@pytest.mark.parametrize(
+    ("dtype", "weight", "centre"),
+    [(np.float64, 1e12, 1e4), (np.float64, 1e9, 1e4), (np.float32, 1, 1e7), (np.float32, 1, 1e6)],
+)
+def test_the_rounding_of_a_large_row_does_not_excuse_a_small_one(
+    dtype, weight, centre, second_start, given
+):
+    def rows(x):
+        return np.array([weight * (x[0] - centre), exp(x[1]) - 3], dtype)
+
+    jac = (lambda x: np.diag([weight, exp(x[1])])) if given else None
+    for first_start in (centre, 0.9 * centre, 1):
+        result = least_squares(rows, np.array([first_start, second_start], dtype), jac=jac)
+        assert result.success
+        assert_allclose(result.x, [centre, np.log(3)], rtol=1e-7 if dtype == np.float64 else 1e-4)
+
+
+def test_a_huge_jacobian_does_not_pass_the_residuals_off_as_rounding():
+    result = least_squares(lambda x: x - 3, [1.0], jac=lambda x: [[1e16]])
+    assert result.status == Status.GRADIENT_MISMATCH
+
+
+@pytest.mark.parametrize("start", [np.array([1e14]), np.array([-1e19]), np.float32([1e8])])
+def test_a_solution_far_smaller_than_the_start_is_not_taken_for_zero(start):
+    result = least_squares(lambda x: (x - 1) ** 3 + (x - 1), start)
+    assert result.success
+    assert_allclose(result.x, 1, rtol=1e-5)
+
+
+@pytest.mark.parametrize("loss", ["huber", "soft_l1", "cauchy"])
+def test_a_robust_loss_takes_residuals_far_beyond_its_scale(loss):
+    result = least_squares(lambda x: 1e100 * (x - [1, 2, 9]), [2.2], loss=loss, f_scale=1e-60)
+    assert 0 < result.cost < np.inf
+    assert not result.success or abs(result.x[0] - 2) < 1e-6
+
+
+def test_a_descent_that_cannot_be_confirmed_within_maxfev_is_no_success():
+    whole = least_squares(decay, ONES, jac=decay_jacobian, method="cg")
+    cut = least_squares(decay, ONES, jac=decay_jacobian, method="cg", maxfev=whole.nfev - 1)
+    assert whole.success
+    assert cut.status == Status.MAX_EVALUATIONS

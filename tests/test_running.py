@@ -14,6 +14,7 @@ from conjgrad import CG, LBFGS, GradientDescent, minimize
 from conjgrad._arguments import UNLIMITED, thread_count
 from conjgrad._isa import core
 from conjgrad._methods import as_method
+from conjgrad._minimizer import new_minimizer
 from surfaces import FAST, KINDS, SLOW, assert_same_run, chain, rosenbrock
 
 LARGE = 200_003
@@ -49,11 +50,8 @@ def test_the_default_thread_count(monkeypatch):
 
 def steps_from(state, steps, fun, jac, x0, method):
     source = core.Callbacks(fun, jac, core.Arguments((), None))
-    minimizer = core.Minimizer(
-        x0, source, None, None, core.Limits(steps, UNLIMITED, math.inf), core.Placement(1)
-    )
-    minimizer.configure(None, math.inf, None)
-    as_method(method)._apply(minimizer, x0.size)
+    limits = core.Limits(steps, UNLIMITED, math.inf)
+    minimizer = new_minimizer(x0, source, as_method(method), limits=limits)
     minimizer.start() if state is None else minimizer.import_state(state)
     minimizer.run(None, False)
     return minimizer

@@ -278,3 +278,17 @@ def test_what_is_not_supported_is_refused_by_name(call, cause):
 
 def test_only_solvers_with_a_rate_have_partial_fit():
     assert not hasattr(MLPRegressor(solver="cg"), "partial_fit")
+
+
+@pytest.mark.parametrize("steps", range(3, 9))
+def test_the_loss_is_that_of_the_weights_kept(steps):
+    model = MLPRegressor(activation="tanh", solver="cg", alpha=0, max_iter=steps)
+    model.set_params(random_state=0).fit(X, Y)
+    assert_allclose(model.loss_, np.mean((model.predict(X) - Y) ** 2) / 2, rtol=1e-10)
+
+
+def test_a_newer_format_is_refused():
+    model = MLPRegressor(max_iter=2).fit(X, Y)
+    model._memory["format"] += 1
+    with pytest.raises(ValueError, match="newer conjgrad"):
+        pickle.loads(pickle.dumps(model))

@@ -391,3 +391,13 @@ def test_success_means_a_small_true_residual(seed):
         assert actual <= rtol * np.linalg.norm(b) + floor
     else:
         assert seed % 5 == 0 or condition * np.finfo(dtype).eps * 100 > rtol or condition > 1e7
+
+
+def test_a_guess_beyond_the_working_dtype_is_refused():
+    with pytest.raises(ValueError, match="x0 in float32"):
+        solve(np.eye(2, dtype=np.float32), np.ones(2, np.float32), [1e300, 1])
+
+
+def test_an_empty_name_is_no_preconditioner():
+    with pytest.raises(ValueError, match="preconditioner"):
+        solve(np.eye(2), np.ones(2), preconditioner="")

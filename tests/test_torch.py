@@ -230,3 +230,12 @@ def test_a_missing_library_names_its_extra(run_python, adapter, library):
             print(error)
     """
     assert f"'{adapter}' extra" in run_python(script)
+
+
+def test_a_newer_format_is_refused():
+    task = Task(LBFGS)
+    task.steps(1)
+    saved = task.optimizer.state_dict()
+    saved["state"][0]["format"] += 1
+    with pytest.raises(ValueError, match="newer conjgrad"):
+        task.optimizer.load_state_dict(saved)

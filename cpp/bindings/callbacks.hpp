@@ -4,6 +4,7 @@
 #include "bindings/arrays.hpp"
 #include "bindings/recycling.hpp"
 #include "solvers/objective.hpp"
+#include "solvers/run.hpp"
 
 namespace conjgrad {
 
@@ -11,6 +12,17 @@ namespace conjgrad {
 void check_signals();
 // Calls an observer, unless it is None, and returns whether the run should go on.
 bool notify(const py::object& observer);
+
+// Runs a stepper under a Python observer. With a `history`, adds row() at the start and each step.
+template <class Row>
+Status observed_run(Stepper& stepper, Budget& budget, const py::object& observer,
+                    std::vector<Row>* history, const auto& row) {
+  if (history) history->push_back(row());
+  return run(stepper, budget, [&] {
+    if (history) history->push_back(row());
+    return notify(observer);
+  });
+}
 
 // function(x, *args), once the workers are out of its way.
 py::object call_with(const py::object& function, const py::object& x, const py::tuple& args);

@@ -121,11 +121,8 @@ class Fitter {
 
   int run(const py::object& observer, bool history) {
     const RecyclingScope recycling(fit->residuals().size_bytes());
-    if (history) history_.push_back(row());
-    const Status status = conjgrad::run(*fit, budget, [&] {
-      if (history) history_.push_back(row());
-      return notify(observer);
-    });
+    const Status status =
+        observed_run(*fit, budget, observer, history ? &history_ : nullptr, [&] { return row(); });
     pool::park();
     return static_cast<int>(status);
   }

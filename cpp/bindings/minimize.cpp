@@ -79,11 +79,8 @@ class Minimizer {
 
   int run(const py::object& observer, bool history) {
     const Scope scope(arrays, interpreted_);
-    if (history) history_.push_back(row());
-    return static_cast<int>(conjgrad::run(descent(), budget, [&] {
-      if (history) history_.push_back(row());
-      return notify(observer);
-    }));
+    return static_cast<int>(observed_run(descent(), budget, observer, history ? &history_ : nullptr,
+                                         [&] { return row(); }));
   }
 
   double run_epoch(double factor) {
@@ -179,8 +176,7 @@ void register_minimize(py::module_& module) {
       .def(py::init<const py::object&, Source&, py::object, std::optional<BatchOptions>, Limits,
                     const Placement&>(),
            py::keep_alive<1, 3>(), py::keep_alive<1, 7>())
-      .def("configure", &Minimizer::configure, py::arg(), py::arg(), py::arg(),
-           py::arg("end_evaluated") = false)
+      .def("configure", &Minimizer::configure)
       .def("renew",
            [](Minimizer& self, Limits limits) { self.budget = Budget(limits, check_signals); })
       .def("use_beta", &Minimizer::use_beta)

@@ -90,11 +90,8 @@ class Solver {
 
   int run(const py::object& observer, bool history) {
     const Scope scope(arrays, interpreted_);
-    if (history) history_.push_back(row());
-    const Status status = descent->finish(conjgrad::run(*descent, budget, [&] {
-      if (history) history_.push_back(row());
-      return notify(observer);
-    }));
+    const Status status = descent->finish(observed_run(
+        *descent, budget, observer, history ? &history_ : nullptr, [&] { return row(); }));
     pool::park();
     return static_cast<int>(status);
   }
@@ -163,7 +160,9 @@ void register_solve(py::module_& module) {
   py::class_<Solver>(module, "Solver", py::module_local())
       .def(py::init<py::object, const py::object&, const py::object&, const py::object&, bool, bool,
                     double, double, Limits, const Placement&>(),
-           py::keep_alive<1, 11>())
+           py::arg("A"), py::arg("b"), py::arg("x0"), py::arg("preconditioner"),
+           py::arg("conjugate"), py::arg("reckless"), py::arg("rtol"), py::arg("atol"),
+           py::arg("limits"), py::arg("placement"), py::keep_alive<1, 11>())
       .def("run", &Solver::run)
       .def("history", &Solver::history)
       .def("copy_x", &Solver::copy_x)

@@ -39,7 +39,7 @@ bool BatchDescent::step() {
   const Vector& gradient = here_.whole_gradient;
   if (preconditioned_) here_.space.copy(preconditioned_, options_.preconditioner(gradient));
   const Vector& z = preconditioned_ ? preconditioned_ : gradient;
-  const double factor = factor_ / (1 + rate_options_.decay * steps_);
+  const double factor = factor_ / rate_options_.slowdown(steps_);
   const double rate = automatic_ ? automatic_->next(z, factor) : *rate_options_.rate * factor;
   const Heading heading = updates_.next(z, gradient, rate);
   taken_ = std::fmin(1, options_.max_move / heading.reach);
@@ -50,7 +50,7 @@ bool BatchDescent::step() {
 }
 
 bool BatchDescent::exploded() const {
-  return here_.gradient_norm > 1e8 * first_gradient_norm_ && first_gradient_norm_ > 0 &&
+  return here_.gradient_norm > kExplosion * first_gradient_norm_ && first_gradient_norm_ > 0 &&
          here_.value - here_.start_value() > 1e4 * std::abs(here_.start_value());
 }
 
@@ -70,7 +70,7 @@ std::optional<Status> BatchDescent::check() {
   if (trouble_) return trouble_;
   if (options_.gtol && order_.between_epochs()) {
     if (!here_.evaluated) measure_all_rows();
-    if (passes_gtol()) return Status::converged;
+    if (passes_gtol()) return here_.verdict_within(*options_.gtol);
   }
   return std::nullopt;
 }

@@ -24,7 +24,7 @@ std::optional<Status> Descent::check() {
     if (rough()) remedy_ = Remedy::none;
     if (const auto limit = make_exact()) return limit;
   }
-  if (stopping_.gtol && stopping_.promising()) return Status::converged;
+  if (stopping_.gtol && stopping_.promising()) return here_.verdict_within(*stopping_.gtol);
   if (!trouble) return stopping_.promising() ? examine(trouble) : std::nullopt;
 
   if (remedy_ == Remedy::none) {
@@ -54,26 +54,32 @@ std::optional<Status> Descent::examine(std::optional<Status> trouble) {
   const Probe found = probe(here_, workspace(), negligible, options_.max_move);
   stopping_.defer();
 
-  switch (found.finding) {
-    case Probe::Finding::mismatch: return Status::gradient_mismatch;
-    case Probe::Finding::saddle:
-      if (trouble && std::exchange(remedy_, Remedy::detour) == Remedy::detour) return trouble;
-      here_.retreat();
-      restart();
-      return std::nullopt;
-    case Probe::Finding::flat:
-      if (!trouble && !stopping_.confirmed()) break;  // it may be a plateau
-      [[fallthrough]];
-    case Probe::Finding::minimum:
-      if (stopping_.gtol) break;
-      if (!trustworthy) return Status::precision_limit;
-      if (!trouble || (trouble == Status::precision_limit && stopping_.plausible())) {
-        return Status::converged;
-      }
-      break;
-    case Probe::Finding::descent: break;
+  if (found.finding == Probe::Finding::mismatch) return Status::gradient_mismatch;
+  if (may_succeed(found.finding, trouble)) {
+    if (!trustworthy) return Status::precision_limit;
+    if (!trouble || (trouble == Status::precision_limit && stopping_.plausible())) {
+      return Status::converged;
+    }
   }
+  return take_detour(found, trouble);
+}
+
+// Whether the probe has passed the default test.
+bool Descent::may_succeed(Probe::Finding finding, std::optional<Status> trouble) const {
+  if (stopping_.gtol) return false;
+  // What is merely flat may be a plateau, unless the steps agree or can go no further.
+  return finding == Probe::Finding::minimum ||
+         (finding == Probe::Finding::flat && (trouble || stopping_.confirmed()));
+}
+
+// Goes the way that the probe has shown. A run in trouble gets one such try.
+std::optional<Status> Descent::take_detour(const Probe& found, std::optional<Status> trouble) {
   if (trouble && std::exchange(remedy_, Remedy::detour) == Remedy::detour) return trouble;
+  if (found.finding == Probe::Finding::saddle) {
+    here_.retreat();
+    restart();
+    return std::nullopt;
+  }
   return found.heading.slope < 0 && follow(found.heading) ? std::nullopt : trouble;
 }
 
@@ -104,7 +110,7 @@ Status Descent::uphill(const Heading& heading) const {
 Status Descent::finish(Status status) {
   here_.settle();
   if (stopping_.gtol && stopping_.promising() && !rough() && status != Status::stopped) {
-    return Status::converged;
+    return here_.verdict_within(*stopping_.gtol);
   }
   const bool long_run = status == Status::max_iterations && here_.budget.iterations >= 100;
   if (long_run && here_.far_above_start()) status = Status::diverged;

@@ -61,6 +61,8 @@ class Descent : public Optimizer {
   bool rough() const { return here_.objective.gradient_source() == Gradient::forward_differences; }
   std::optional<Status> make_exact();
   std::optional<Status> examine(std::optional<Status> trouble);
+  bool may_succeed(Probe::Finding finding, std::optional<Status> trouble) const;
+  std::optional<Status> take_detour(const Probe& found, std::optional<Status> trouble);
 
   Stopping stopping_;
   std::optional<Status> trouble_;

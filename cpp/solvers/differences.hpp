@@ -32,16 +32,23 @@ class FiniteDifferences final : public Objective {
     const double x_norm = space_.max_norm(x_);
     x_size_ = x_norm > 0 ? x_norm : 1;
     if (!started_) start_size_ = x_size_;
-    // What the other coordinates and one last gradient must have is not free to spend here.
     resolved_ = true;
+    responded_ = false;
+    hidden_slope_ = 0;
     last_largest_rise_ = std::exchange(largest_rise_, 0);
     const Index per_coordinate = central_ ? 2 : 1;
     for (Index i = 0; i < space_.size(); ++i) {
+      // What the other coordinates and one last gradient must have is not free to spend here.
       reserved_ = reserve + per_coordinate * (space_.size() - i - 1) + (started_ ? cost() : 0);
       if (box_) fence(i);
-      entries<T>(spare)[i] = static_cast<T>(partial(entries<T>(x_)[i]));
+      longest_run_ = 0;
+      const double slope = partial(entries<T>(x_)[i]);
+      entries<T>(spare)[i] = static_cast<T>(slope);
+      note_rounding(slope);
       budget_.poll();
     }
+    // Where no variable has any effect, none is merely unused. At a value of 0 that is no surprise.
+    resolved_ &= responded_ || centre_ == 0;
     started_ = true;
     return {centre_, spare};
   }
@@ -58,12 +65,14 @@ class FiniteDifferences final : public Objective {
     return central_ ? Gradient::central_differences : Gradient::forward_differences;
   }
   bool resolved() const override { return resolved_; }
+  double hidden_slope() const override { return hidden_slope_; }
   void refine() override { central_ = true; }
   Index cost() const override { return 1 + (central_ ? 2 : 1) * space_.size(); }
 
   void exchange(Archive& archive) override {
     archive.number("differences.central", central_);
     archive.number("differences.resolved", resolved_);
+    archive.number("differences.hidden_slope", hidden_slope_);
     archive.number("differences.started", started_);
     archive.number("differences.start_size", start_size_);
     archive.number("differences.largest_rise", largest_rise_);
@@ -83,7 +92,15 @@ class FiniteDifferences final : public Objective {
     coordinate = static_cast<T>(std::clamp(original + step, lower_, upper_));
     const Difference difference{double{coordinate} - original, value({x_}, nullptr) - centre_};
     coordinate = original;
+    longest_run_ = std::max(longest_run_, std::abs(difference.run));
+    responded_ |= difference.rise != 0;
     return difference;
+  }
+
+  void note_rounding(double slope) {
+    responded_ |= lower_ == upper_;  // a frozen variable owes no response
+    const double error = longest_run_ > 0 ? epsilon() * std::abs(centre_) / (8 * longest_run_) : 0;
+    if (std::abs(slope) < 100 * error) hidden_slope_ = std::max(hidden_slope_, error);
   }
 
   double epsilon() const { return precision_.epsilon(space_); }
@@ -208,6 +225,9 @@ class FiniteDifferences final : public Objective {
   bool central_ = false;
   bool started_ = false;
   bool resolved_ = true;
+  bool responded_ = false;
+  double hidden_slope_ = 0;
+  double longest_run_ = 0;  // of the coordinate at hand
   double centre_ = 0;
   double largest_rise_ = 0, last_largest_rise_ = 0;  // among forward differences
   double x_size_ = 1;

@@ -48,6 +48,7 @@ class InBatches final : public Objective {
   }
   Index cost() const override { return function_->cost() * (whole_ ? batches_.per_epoch() : 1); }
   Gradient gradient_source() const override { return function_->gradient_source(); }
+  double hidden_slope() const override { return function_->hidden_slope(); }
   void refine() override { function_->refine(); }
 
  private:

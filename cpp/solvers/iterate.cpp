@@ -145,9 +145,11 @@ void Iterate::stay(const Vector& direction) {
   best_step_.reset();
 }
 
-Search Iterate::search(const Heading& heading, double max_move) const {
+Search Iterate::search(const Chord& line, double max_move) const {
+  const Heading& heading = line.heading;
   return {.origin = {0, value, heading.slope},
-          .max_step = max_move / heading.reach,
+          .first_step = line.step,
+          .max_step = std::min(max_move / heading.reach, line.room),
           .horizon = horizon() / heading.reach,
           .x_size = x_norm / heading.reach,
           .short_step = 1e-3 * std::max(x_norm, 1e-3 * start_size_) / heading.reach,

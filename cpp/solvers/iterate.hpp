@@ -43,6 +43,10 @@ class Iterate {
   bool far_above_start() const {
     return !(value <= start_value_ + std::abs(start_value_)) || std::isnan(gradient_norm);
   }
+  // For a gradient that seems to be within gtol. Differences may be too coarse to tell.
+  Status verdict_within(double gtol) const {
+    return objective.hidden_slope() <= gtol ? Status::converged : Status::precision_limit;
+  }
   bool worse_than_best() const { return value > best_value_ + noise.at(value); }
 
   // The limit that forbids this many more evaluations. One is always held back for `settle`.
@@ -81,8 +85,7 @@ class Iterate {
   double epsilon() const { return precision_.epsilon(space); }
   // A length in the units of x.
   double size() const { return x_norm > 0 ? x_norm : 1; }
-  // A search along `heading`, with no first step yet.
-  Search search(const Heading& heading, double max_move) const;
+  Search search(const Chord& line, double max_move) const;
   // A first step for when nothing is known of the curvature. A bold one learns more of it; a
   // cautious one is likelier to bracket the nearest minimum.
   double blind_step(const Heading& heading, bool cautious = true) const;

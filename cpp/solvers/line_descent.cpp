@@ -58,10 +58,8 @@ void LineDescent::adapt_boldness(const Iterate::Chord& line, const Sample& taken
 Found LineDescent::search_along(const Iterate::Chord& line) {
   const auto [direction, spare] = direction_->workspace();
   Ray ray(here_, direction, spare);
-  Search search = here_.search(line.heading, options_.max_move);
+  Search search = here_.search(line, options_.max_move);
   search.cautious = line_search_ == LineSearch::exact;
-  search.first_step = line.step;
-  search.max_step = std::min(search.max_step, line.room);
 
   if (line_search_ != LineSearch::exact) {
     const double flatness = line.cut ? 0.9 : direction_->flatness();

@@ -18,9 +18,9 @@ LineMinimum line_minimize(Iterate& here, const Vector& direction) {
   heading.slope = sign * slope;
 
   Ray ray(here, downhill, spare);
-  Search search = here.search(heading, kInfinity);
+  const double first_step = std::min(1.0, here.blind_step(heading));
+  Search search = here.search(here.chord(downhill, heading, first_step), kInfinity);
   search.cautious = true;
-  search.first_step = std::min(1.0, here.blind_step(heading));
   // A zero slope does not say whether this is a minimum, nor which way to go.
   const Found found =
       slope != 0 ? exact_search(ray, search, here.noise) : value_search(ray, search, here.noise);

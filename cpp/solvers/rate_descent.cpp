@@ -18,7 +18,7 @@ bool RateDescent::step() {
   if (std::isnan(rate_) && !first_rate()) return false;
   if (const auto limit = here_.refusal()) return fail(*limit);
 
-  const double rate = rate_ / (1 + rate_options_.decay * steps_);
+  const double rate = rate_ / rate_options_.slowdown(steps_);
   const Vector z = precondition(here_.gradient);
   if (options_.preconditioner) {
     const Heading plain{-here_.space.dot(z, here_.gradient), 0, here_.space.max_norm(z)};
@@ -49,7 +49,7 @@ bool RateDescent::overshot(const Sample& trial) {
   if (!trial.finite()) return true;
   if (trial.value <= here_.start_value() + here_.noise.at(here_.value)) return false;
   // Above the start. A given rate may pass that way, but not with a gradient that has exploded.
-  return !rate_options_.rate || here_.gradient_norm > 1e8 * first_gradient_norm_;
+  return !rate_options_.rate || here_.gradient_norm > kExplosion * first_gradient_norm_;
 }
 
 // The automatic rate starts as the step that a line search takes.
@@ -62,10 +62,7 @@ bool RateDescent::first_rate() {
 
   const Iterate::Chord line = here_.chord(updates_.update(), heading, here_.blind_step(heading));
   Ray ray(here_, updates_.update(), change_);
-  Search search = here_.search(line.heading, options_.max_move);
-  search.first_step = line.step;
-  search.max_step = std::min(search.max_step, line.room);
-  const Found found = wolfe_search(ray, search, here_.noise, 0.5);
+  const Found found = wolfe_search(ray, here_.search(line, options_.max_move), here_.noise, 0.5);
   here_.stay(updates_.update());
   updates_.reset();
   if (found.ending != Ending::found) return fail(here_.diagnose(found.ending));
@@ -73,7 +70,7 @@ bool RateDescent::first_rate() {
   if (rate_options_.adam) {
     rate_ = found.sample.step * std::sqrt(heading.square / here_.space.size()) / 4;
   }
-  rate_ *= 1 + rate_options_.decay * steps_;
+  rate_ *= rate_options_.slowdown(steps_);
   growth_ = 1;
   return true;
 }

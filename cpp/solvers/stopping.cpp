@@ -2,21 +2,9 @@
 
 #include <utility>
 
+#include "solvers/tolerances.hpp"
+
 namespace conjgrad {
-namespace {
-
-// Errors in x, relative to x.
-struct Tolerances {
-  double tight;
-  double stuck;      // once rounding has ended all progress
-  double plausible;  // and then for the estimate of the distance left, which noise inflates
-};
-
-Tolerances tolerances(double epsilon) {
-  return epsilon < 1e-10 ? Tolerances{1e-8, 1e-6, 1e-3} : Tolerances{1e-5, 1e-4, 3e-2};
-}
-
-}  // namespace
 
 Stopping::Stopping(const Iterate& here, std::optional<double> gtol, bool conjugate)
     : gtol(gtol), here_(here), conjugate_(conjugate), start_norm_(here.x_norm) {}

@@ -17,9 +17,15 @@ struct RateOptions {
   std::optional<double> rate = {};  // found automatically if not given
   double momentum = 0;              // Adam's β₁
   bool nesterov = false;
-  double decay = 0;  // step k uses rate / (1 + decay * k)
+  double decay = 0;
   std::optional<AdamOptions> adam = {};
+
+  // What the rate is divided by after this many steps.
+  double slowdown(Index steps) const { return 1 + decay * steps; }
 };
+
+// A gradient that has grown by this much has blown up.
+inline constexpr double kExplosion = 1e8;
 
 class Updates {
  public:

@@ -17,6 +17,7 @@ GaussNewton::GaussNewton(Residuals& residuals, Budget& budget, Numbers x0,
       options_(options),
       model_(residuals, budget, std::ssize(x0), options.loss),
       start_(as_eigen(x0)),
+      extent_(start_.cwiseAbs()),
       qr_allowance_(kCheapQr),
       peaks_(VectorXd::Zero(start_.size())),
       recent_(peaks_) {
@@ -143,6 +144,7 @@ bool GaussNewton::move_to(Trial trial) {
   norms_ = std::move(norms);
   rounding_ =
       model_.function.epsilon() * (residual_norm() + safe_norm(norms_.cwiseProduct(here_.x)));
+  extent_ = extent_.cwiseMax(here_.x.cwiseAbs());
   peaks_ = peaks_.cwiseMax(norms_);
   recent_ = recent_.cwiseMax(norms_);
   return true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "linesearch/line.hpp"
+#include "solvers/tolerances.hpp"
 #include "squares/damped.hpp"
 #include "squares/fit.hpp"
 #include "squares/model.hpp"
@@ -62,9 +63,12 @@ class GaussNewton final : public Fit {
 
   // Stopping. Those that return a status return none if they have found a way on.
   bool negligible(const Proposal& proposal, double tolerance) const;
+  Eigen::ArrayX<bool> vanished(const VectorXd& move, double share) const;
+  double tolerance() const { return tolerances(model_.function.epsilon()).tight; }
   std::optional<Status> refine();
   std::optional<Status> diagnose();
-  std::optional<Status> vouch();
+  std::optional<Status> vouch(Proposal newton);
+  bool press_on(const Proposal& newton);
   bool allow_qr(double work);
   bool hold_one_still(double enough);
   void mend_crawl();
@@ -78,6 +82,7 @@ class GaussNewton final : public Fit {
   FitOptions options_;
   Model model_;
   VectorXd start_;
+  VectorXd extent_;  // the largest size that each parameter has had
   double qr_allowance_;
 
   Linearized here_;

@@ -17,14 +17,15 @@ std::optional<Status> GaussNewton::check() {
     if (!done && !stuck_) {
       if (!proposal_) proposal_ = propose(solver().within(radius_, last_damping));
       if (solver().incomplete() && allow_qr(kRescuingQr)) continue;
-      const double tolerance = model_.function.epsilon() < 1e-10 ? 1e-8 : 1e-5;
-      if (gtol || proposal_->damping > 0 || !negligible(*proposal_, tolerance)) return std::nullopt;
+      if (gtol || proposal_->damping > 0 || !negligible(*proposal_, tolerance()))
+        return std::nullopt;
       proposal_ = propose({solver().newton(), 0});
-      if (!negligible(*proposal_, tolerance)) return std::nullopt;
+      if (!negligible(*proposal_, tolerance())) return std::nullopt;
     }
     if (const auto limit = refusal(kOpinionEvaluations)) return limit;
     const bool stuck = std::exchange(stuck_, false);
-    if (const auto status = rough_ ? refine() : stuck ? diagnose() : vouch()) return status;
+    if (const auto status = rough_ ? refine() : stuck ? diagnose() : vouch(*proposal_))
+      return status;
   }
 }
 
@@ -32,15 +33,19 @@ std::optional<Status> GaussNewton::check() {
 bool GaussNewton::negligible(const Proposal& proposal, double tolerance) const {
   const double change = proposal.change.norm();
   if (change <= 2 * rounding_) return true;
-  // A solution at zero has no size of its own, so there x must all but vanish beside the start.
+  if (vanished(proposal.move, std::pow(tolerance, 3)).all()) return true;
   const auto moves = proposal.move.array().abs(), sizes = here_.x.array().abs();
-  if ((moves + sizes <= std::pow(tolerance, 1.5) * start_.array().abs()).all()) return true;
-  // Nor has one parameter that is near zero. It may move as much as matters for a typical one.
+  // A parameter that is near zero may move as much as matters for a typical one.
   const double typical =
       std::min(residual_norm() / std::sqrt(here_.residuals.size()),
                safe_norm(norms_.cwiseProduct(here_.x)) / std::sqrt(moves.size()));
   return change <= 100 * tolerance * residual_norm() &&
          (moves <= tolerance * sizes || moves * norms_.array() <= tolerance * typical).all();
+}
+
+// A solution at zero has no size of its own, so there x must all but vanish beside what it was.
+Eigen::ArrayX<bool> GaussNewton::vanished(const VectorXd& move, double share) const {
+  return move.array().abs() + here_.x.array().abs() <= share * extent_.array();
 }
 
 // Neither success nor a diagnosis may rest on forward differences.
@@ -53,8 +58,9 @@ std::optional<Status> GaussNewton::refine() {
 
 // No step, however short, lowers the cost.
 std::optional<Status> GaussNewton::diagnose() {
-  const double gain = propose({solver().newton(), 0}).gain;
-  const bool modelled = gain <= 16 * cost_noise(rounding_);
+  const Proposal newton = propose({solver().newton(), 0});
+  const bool modelled = newton.gain <= 16 * cost_noise(rounding_) ||
+                        vanished(newton.move, std::pow(tolerance(), 1.5)).all();
   if (!modelled &&
       here_.cost < std::exchange(cost_at_restart_, here_.cost) - 4 * cost_noise(rounding_)) {
     forget_scaling();
@@ -69,8 +75,8 @@ std::optional<Status> GaussNewton::diagnose() {
   // Where the Jacobian is singular at the minimum, its model always promises more. The gradient
   // must then be as small as the cost can show.
   const bool level = (here_.gradient.array().abs() <= 30 * std::sqrt(noise) * peaks_.array()).all();
-  if (gain <= 16 * noise || level) {
-    const auto verdict = vouch();
+  if (modelled || newton.gain <= 16 * noise || level) {
+    const auto verdict = vouch(newton);
     return verdict == Status::converged && options_.gtol ? Status::precision_limit : verdict;
   }
   const bool wrong = !model_.differences && jacobian_disagrees(model_, here_, norms_);
@@ -78,8 +84,11 @@ std::optional<Status> GaussNewton::diagnose() {
 }
 
 // The linear model sees nothing more to gain.
-std::optional<Status> GaussNewton::vouch() {
-  if (residual_norm() <= 4 * rounding_) return Status::converged;
+std::optional<Status> GaussNewton::vouch(const Proposal newton) {
+  if (press_on(newton) || limit_) return limit_;
+  if (residual_norm() <= 4 * rounding_ && (model_.differences || within_rounding(model_, here_))) {
+    return Status::converged;
+  }
   if (allow_qr(kConfirmingQr)) return std::nullopt;
   if (model_.differences && solver().incomplete() && model_.differences->sharpen()) return refine();
   if (!model_.differences && jacobian_disagrees(model_, here_, norms_)) {
@@ -88,7 +97,9 @@ std::optional<Status> GaussNewton::vouch() {
   const Eigen::ArrayX<bool> idle =
       norms_.array() <= 1e-6 * peaks_.array() || here_.jacobian.accuracy.array() > 0.01;
   if (!idle.any()) return Status::converged;
-  auto [best, plateau] = revive(model_, here_, idle, start_);
+  const Eigen::ArrayX<bool> unseen =
+      here_.jacobian.accuracy.array() > 0.01 && extent_.array() <= start_.array().abs();
+  auto [best, plateau] = revive(model_, here_, idle, unseen, start_);
   if (best.cost < here_.cost - 4 * cost_noise(rounding_) && move_to(std::move(best))) {
     forget_scaling();
     return std::nullopt;
@@ -96,6 +107,24 @@ std::optional<Status> GaussNewton::vouch() {
   // A parameter that never had any effect is just not used, unless that goes for all of them.
   const bool lost = (idle && peaks_.array() > 0).any() || idle.all();
   return plateau && lost ? Status::precision_limit : Status::converged;
+}
+
+// The rounding of large rows is no excuse for small ones, which may be exact. So the parameters
+// that the step would still change are really moved. Returns whether that has lowered the cost.
+bool GaussNewton::press_on(const Proposal& newton) {
+  if (newton.change.norm() <= 100 * tolerance() * residual_norm()) return false;
+  const Eigen::ArrayX<bool> settled =
+      newton.move.array().abs() <= tolerance() * here_.x.array().abs() ||
+      vanished(newton.move, std::pow(tolerance(), 1.5));
+  if (settled.all()) return false;
+  VectorXd move = settled.select(0, newton.move);
+  for (int tried = 1; tried <= 12 && !(limit_ = refusal(kOpinionEvaluations)); ++tried) {
+    Trial trial = model_.evaluate(here_.x + move);
+    if (trial.cost < here_.cost - cost_noise(0)) return move_to(std::move(trial));
+    if (tried >= 3 && trial.cost <= 2 * here_.cost) break;
+    move /= 8;
+  }
+  return false;
 }
 
 // Returns whether that changes anything.

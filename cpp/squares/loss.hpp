@@ -25,8 +25,8 @@ class SquaresLoss {
                   const double square = unit * size * (unit * size);
                   switch (options_.kind) {
                     case RobustLoss::huber: return t <= 1 ? square / 2 : square / t * (1 - 0.5 / t);
-                    case RobustLoss::soft_l1: return square / (1 + std::sqrt(1 + t * t));
-                    default: return t < 1e-8 ? square / 2 : square / t / t * std::log1p(t * t) / 2;
+                    case RobustLoss::soft_l1: return square / (1 + root(t));
+                    default: return t < 1e-8 ? square / 2 : square / t / t * log_root(t);
                   }
                 })
         .sum();
@@ -38,8 +38,8 @@ class SquaresLoss {
     return each(r, [&](double, double t) {
       switch (options_.kind) {
         case RobustLoss::huber: return t <= 1 ? unit : unit / std::sqrt(t);
-        case RobustLoss::soft_l1: return unit / std::sqrt(std::sqrt(1 + t * t));
-        default: return unit / std::sqrt(1 + t * t);
+        case RobustLoss::soft_l1: return unit / std::sqrt(root(t));
+        default: return unit / root(t);
       }
     });
   }
@@ -57,6 +57,10 @@ class SquaresLoss {
   }
 
  private:
+  // √(1 + t²) and its logarithm, for a t whose square may overflow.
+  static double root(double t) { return t < 1e150 ? std::sqrt(1 + t * t) : t; }
+  static double log_root(double t) { return t < 1e150 ? std::log1p(t * t) / 2 : std::log(t); }
+
   // f(|r|, √z) of each residual.
   VectorXd each(const VectorXd& r, const auto& f) const {
     return r.cwiseAbs().unaryExpr([&](double size) { return f(size, size / options_.scale); });

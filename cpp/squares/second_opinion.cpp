@@ -4,12 +4,12 @@ namespace conjgrad {
 namespace {
 
 // Moves each parameter by about its own size. One with a large offset moves less: only as far as
-// would change the residuals by `most` times their norm.
-VectorXd shake(const Linearized& here, const VectorXd& norms, double most) {
+// would change the residuals by `most` times their norm, but by at least `least` of its size.
+VectorXd shake(const Linearized& here, const VectorXd& norms, double most, double least = 0) {
   const auto telling = std::sqrt(2 * here.cost) / norms.array();
   const auto own = here.x.array().abs();
-  const VectorXd sizes =
-      (own > 0).select(own.min(most * telling), (norms.array() > 0).select(telling, 1));
+  const VectorXd sizes = (own > 0).select(own.min(most * telling).max(least * own),
+                                          (norms.array() > 0).select(telling, 1));
   return sizes.cwiseProduct(random_signs(sizes.size(), 0));
 }
 
@@ -31,8 +31,16 @@ double measure_noise(Model& model, const Linearized& here, const VectorXd& norms
   return std::isfinite(narrow) && !(wide > 5 * narrow) ? narrow / 2 : 0;
 }
 
+bool within_rounding(Model& model, const Linearized& here) {
+  const VectorXd move =
+      std::sqrt(model.function.epsilon()) * here.x.cwiseProduct(random_signs(here.x.size(), 0));
+  const VectorXd response = model.evaluate(here.x + move).residuals - here.residuals;
+  return !(safe_norm(response.cwiseProduct(here.weights)) < std::sqrt(2 * here.cost));
+}
+
 bool jacobian_disagrees(Model& model, const Linearized& here, const VectorXd& norms) {
-  const VectorXd direction = shake(here, norms, 1e3);
+  const double step = std::cbrt(model.function.epsilon());
+  const VectorXd direction = shake(here, norms, 1e3, step);
   const VectorXd pull = here.weights.cwiseProduct(here.residuals);
   const auto unexplained = [&](double step) -> VectorXd {
     const Trial ahead = model.evaluate(here.x + step * direction);
@@ -40,7 +48,6 @@ bool jacobian_disagrees(Model& model, const Linearized& here, const VectorXd& no
     const VectorXd claimed = here.jacobian.times(ahead.x - behind.x);
     return (ahead.residuals - behind.residuals - claimed).cwiseProduct(here.weights) / (2 * step);
   };
-  const double step = std::cbrt(model.function.epsilon());
   const double change = safe_norm(norms.cwiseProduct(direction));
   const VectorXd error = unexplained(step);
   // An error that the residuals feel moves the minimum. Any other spoils the standard errors.
@@ -54,7 +61,7 @@ bool jacobian_disagrees(Model& model, const Linearized& here, const VectorXd& no
 }
 
 Revival revive(Model& model, const Linearized& here, const Eigen::ArrayX<bool>& idle,
-               const VectorXd& start) {
+               const Eigen::ArrayX<bool>& unseen, const VectorXd& start) {
   Trial best = here;
   const auto rise_at = [&](const VectorXd& target) {
     const VectorXd x = idle.select(target, here.x);
@@ -73,6 +80,7 @@ Revival revive(Model& model, const Linearized& here, const Eigen::ArrayX<bool>& 
   const auto rises = [&](double share) {
     return !(rise_at(here.x + share * nudge) <= 1e-12 * here.cost);
   };
+  for (const double share : {1e4, -1e4}) rise_at(unseen.select(here.x + share * nudge, here.x));
   rises(0.01);
   rises(-0.01);
   const bool walled = rises(0.5), walled_behind = rises(-0.25);

@@ -5,10 +5,14 @@
 
 namespace conjgrad {
 
-inline constexpr Index kOpinionEvaluations = 22;  // at most, for all three
+inline constexpr Index kOpinionEvaluations = 25;  // at most, for all of these
 
 // The norm of the weighted residuals' noise, from a second difference too short to bend.
 double measure_noise(Model& model, const Linearized& here, const VectorXd& norms);
+
+// Whether the residuals are far smaller than what a slight move of x does to them. A Jacobian that
+// is much too large makes any residual look like rounding.
+bool within_rounding(Model& model, const Linearized& here);
 
 // Whether the residuals change otherwise than the Jacobian says.
 bool jacobian_disagrees(Model& model, const Linearized& here, const VectorXd& norms);
@@ -19,8 +23,9 @@ struct Revival {
 };
 
 // Parameters with no effect may be on a plateau or a saddle. Moves just those: toward the start,
-// toward zero, and both ways.
+// toward zero, and both ways. Those whose effect differences have never seen may be far too small
+// for their units, and go much further.
 Revival revive(Model& model, const Linearized& here, const Eigen::ArrayX<bool>& idle,
-               const VectorXd& start);
+               const Eigen::ArrayX<bool>& unseen, const VectorXd& start);
 
 }  // namespace conjgrad

@@ -14,8 +14,9 @@ def as_box(bounds: Any, x: Array) -> Box | None:
     """None if nothing is bounded."""
     if bounds is None:
         return None
-    pair = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
-    if not hasattr(pair, "__len__") or len(pair) != 2 or _looks_like_pairs(pair):
+    named = hasattr(bounds, "lb")
+    pair = (bounds.lb, bounds.ub) if named else bounds
+    if not named and (not hasattr(pair, "__len__") or len(pair) != 2 or _looks_like_pairs(pair)):
         raise ValueError(
             "bounds must be (lower, upper) or SciPy's Bounds; "
             "to give a pair for each variable, pass tuple(zip(*pairs))"
@@ -36,10 +37,12 @@ def as_box(bounds: Any, x: Array) -> Box | None:
 def _looks_like_pairs(bounds: Any) -> bool:
     """With two variables, SciPy's (min, max) for each has the same shape as (lower, upper)."""
     first, second = bounds
-    if isinstance(bounds, list) and (isinstance(first, tuple) or isinstance(second, tuple)):
-        return True
-    tuples = isinstance(first, tuple) and isinstance(second, tuple)
-    return bool(tuples and len(first) == 2 and first == second and first[0] != first[1])
+    tuples = isinstance(first, tuple) or isinstance(second, tuple)
+    if isinstance(bounds, tuple) and not tuples:
+        return False
+    # Read as (lower, upper), the same interval twice would freeze every variable.
+    twice = np.shape(first) == (2,) and np.array_equal(first, second) and first[0] != first[1]
+    return bool(twice or (isinstance(bounds, list) and tuples))
 
 
 def _side(bound: Any, name: str, missing: float, x: Array) -> Array:

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from conjgrad._arguments import Array
+from conjgrad._covariance import BLOCK_ENTRIES, inverse_factor, triangle
 from conjgrad._jacobians import operator_entries
 from conjgrad._results import Result
-from conjgrad._sparse import is_sparse
 
 MOST_PARAMETERS = 5_000  # for a covariance, which is dense
-BLOCK_ENTRIES = 2**22
 
 
 @dataclass(eq=False, repr=False)
@@ -30,9 +29,7 @@ class FitResult(Result):
     grad: Array
     absolute_sigma: bool = field(repr=False)
     _jac_accuracy: Array = field(repr=False)  # the relative error of each column
-    _jac_root: Array | None = field(
-        repr=False
-    )  # an R with RᵀR = JᵀJ, if `jac` was too large to keep
+    _jac_root: Array | None = field(repr=False)  # an R with RᵀR = JᵀJ, if `jac` was too large
 
     @cached_property
     def covariance(self) -> Array:
@@ -46,7 +43,7 @@ class FitResult(Result):
         if self.jac is None and self._jac_root is None:
             raise ValueError("this fit's Jacobian was a large operator, and was not pickled")
         root = triangle(self.jac) if self._jac_root is None else self._jac_root
-        factor, rank = _inverse_factor(root, self._jac_accuracy)
+        factor, rank = inverse_factor(root, self._jac_accuracy)
         if not self.absolute_sigma:
             in_range = 1e-300 < self.cost < 1e300
             misfit = (
@@ -66,31 +63,3 @@ class FitResult(Result):
             small = self.fun.size * self.x.size <= BLOCK_ENTRIES
             state["jac"] = operator_entries(self.jac) if small else None
         return state
-
-
-def triangle(jacobian: Any) -> Array:
-    """The R of a QR, from a block of rows at a time."""
-    matrix: Any = operator_entries(jacobian) if hasattr(jacobian, "matvec") else jacobian
-    rows, size = matrix.shape
-    root: Any = np.empty((0, size))
-    step = max(BLOCK_ENTRIES // size, 2 * size)
-    for first in range(0, rows, step):
-        block = matrix[first : first + step]
-        root = np.linalg.qr(np.vstack([root, block.toarray() if is_sparse(block) else block]), "r")
-    return np.asarray(root)
-
-
-def _inverse_factor(root: Array, accuracy: Array) -> tuple[Array, int]:
-    """An F with F Fᵀ = (RᵀR)⁻¹ and NaN rows for undetermined parameters, and the rank."""
-    # Each column is measured in units of its own error, so a singular value near 1 is all error.
-    errors = np.hypot.reduce(root, axis=0, initial=0) * accuracy
-    errors[errors == 0] = 1
-    _, values, directions = np.linalg.svd(root / errors)
-    rank = int(np.sum(values > 4))
-    factor = directions[:rank].T / values[:rank]
-    # Errors tilt the null space toward each parameter, but only by about its own row of the factor.
-    in_null_space = np.linalg.norm(directions[rank:], axis=0)
-    undetermined = (in_null_space > 10 * np.linalg.norm(factor, axis=1)) | (in_null_space > 0.1)
-    factor = factor / errors[:, np.newaxis] if rank else np.empty((len(errors), 1))
-    factor[undetermined] = np.nan
-    return factor, rank

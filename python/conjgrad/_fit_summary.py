@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from conjgrad._arguments import Array
-from conjgrad._fit_result import BLOCK_ENTRIES, triangle
+from conjgrad._covariance import BLOCK_ENTRIES, triangle
 from conjgrad._isa import core
 from conjgrad._sparse import is_sparse
 

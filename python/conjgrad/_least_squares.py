@@ -26,6 +26,7 @@ from conjgrad._fit_summary import Summary
 from conjgrad._isa import core
 from conjgrad._messages import explain
 from conjgrad._methods import GaussNewton, Method, as_method, is_gauss_newton
+from conjgrad._minimizer import new_minimizer
 from conjgrad._observers import Observers
 from conjgrad._results import State, Status
 from conjgrad._schedule import Schedule
@@ -161,16 +162,16 @@ class _Fit:
         held_back = self._calls_per_batch(x) * schedule.per_epoch
         if schedule.maxfev < 2 * held_back:
             raise ValueError(f"maxfev is below the {2 * held_back} calls that this fit must make")
-        residuals, limits = (
-            self._residuals(x, self.data.for_core()),
-            schedule.limits(held_back=held_back),
-        )
-        minimizer = core.Minimizer(
-            x, residuals, None, schedule.batches(), limits, core.Placement(self.threads)
-        )
         averaged_over = self.data.rows if schedule.batch_size and self.data.rows else 1
-        minimizer.configure(None if gtol is None else gtol / averaged_over, math.inf, None)
-        method._apply(minimizer, x.size)
+        minimizer = new_minimizer(
+            x,
+            self._residuals(x, self.data.for_core()),
+            method,
+            batches=schedule.batches(),
+            limits=schedule.limits(held_back=held_back),
+            placement=core.Placement(self.threads),
+            gtol=None if gtol is None else gtol / averaged_over,
+        )
         minimizer.start()
         return minimizer
 
@@ -188,13 +189,17 @@ class _Fit:
         spare = self.schedule.maxfev - summary.nfev
         if spare < self._calls_per_batch(x):
             return Status.MAX_EVALUATIONS
-        fitter = self.gauss_newton(x, self.data.whole, None, core.Limits(20, spare, math.inf))
-        fitter.run(None, False)
+        limits = core.Limits(20, spare, self.schedule.seconds_left())
+        fitter = self.gauss_newton(x, self.data.whole, None, limits)
+        ending = Status(fitter.run(None, False))
         summary.nfev += fitter.nfev
         summary.njev += fitter.njev
-        moved = np.abs(fitter.copy_x() - x).max() > 1e-4 * np.abs(x).max()
-        lower = fitter.value < (1 - 1e-4) * summary.cost
-        return Status.PRECISION_LIMIT if moved and lower else Status.CONVERGED
+        sizes = np.maximum(np.abs(x), (1 if x.dtype == np.float32 else 1e-3) * np.abs(x).max())
+        moved = np.any(np.abs(fitter.copy_x() - x) > 1e-4 * sizes)
+        if moved and fitter.value < (1 - 1e-4) * summary.cost:
+            return Status.PRECISION_LIMIT
+        unconfirmed = Status.MAX_EVALUATIONS, Status.MAX_TIME, Status.GRADIENT_MISMATCH
+        return ending if ending in unconfirmed else Status.CONVERGED
 
     def _residuals(self, like: Array, args: core.Arguments) -> core.Residuals:
         return core.Residuals(like, self.fun, self.jacobian, args, self.loss, self.f_scale)

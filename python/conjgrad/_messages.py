@@ -49,7 +49,7 @@ _MESSAGES = {
         "The lowest point may be on the edge of the function's domain."
     ),
     Status.DIVERGED: (
-        "The run diverged after {nit} steps; the best point was " + _AT + ". Give a lower rate."
+        "The run diverged after {nit} steps; the point returned is " + _AT + ". Give a lower rate."
     ),
     Status.INDEFINITE_PRECONDITIONER: (
         "The preconditioner is not positive definite: it turned the gradient uphill, or to "

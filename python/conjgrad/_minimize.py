@@ -8,20 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conjgrad._arguments import (
-    UNLIMITED,
     Array,
     Seed,
     finite,
     number,
     optional_callable,
     real_array,
-    thread_count,
 )
 from conjgrad._bounds import Box, as_box
 from conjgrad._device import DeviceSpace, is_foreign, working_array
-from conjgrad._isa import core
 from conjgrad._messages import explain, explain_line
 from conjgrad._methods import Adam, Method, as_method
+from conjgrad._minimizer import new_minimizer
 from conjgrad._objective import Jac, Objective
 from conjgrad._observers import Observers
 from conjgrad._ranks import Alone, join
@@ -125,9 +123,19 @@ def minimize(
         schedule.divide(objective.rows, batch_size, shuffle, seed, chosen)
         source, placement = ranks.source(objective.source()), ranks.placement(threads, device)
 
-        minimizer = core.Minimizer(x, source, box, schedule.batches(), schedule.limits(), placement)
-        minimizer.configure(gtol, max_move, preconditioner)
-        chosen._apply(minimizer, size)
+        minimizer = new_minimizer(
+            x,
+            source,
+            chosen,
+            size=size,
+            box=box,
+            batches=schedule.batches(),
+            limits=schedule.limits(),
+            placement=placement,
+            gtol=gtol,
+            max_move=max_move,
+            preconditioner=preconditioner,
+        )
         del x  # it may be a converted copy, and the core has its own
         minimizer.start()
         ending, record = observers.watch_descent(minimizer, schedule.planned_steps)
@@ -189,10 +197,7 @@ def line_minimize(
     if not np.any(along):
         raise ValueError("direction is zero")
 
-    limits = core.Limits(1, UNLIMITED, math.inf)
-    minimizer = core.Minimizer(
-        start, objective.source(), None, None, limits, core.Placement(thread_count(None))
-    )
+    minimizer = new_minimizer(start, objective.source(), None)
     ending, step = minimizer.minimize_along(along)
     status = Status(ending)
     gradient: Any = minimizer.view_gradient() if objective.has_gradient else None

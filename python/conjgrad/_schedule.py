@@ -1,5 +1,7 @@
 """How long a run may go on, and which rows each of its steps takes."""
 
+import time
+
 from conjgrad._arguments import UNLIMITED, Seed, count, flag, generator, time_limit
 from conjgrad._isa import core
 from conjgrad._methods import RateMethod
@@ -16,6 +18,7 @@ class Schedule:
         self._epochs = None if epochs is None else count(epochs, "epochs")
         self._default_steps = min(max(200 * size, 10_000), 100_000)
         self._seconds = time_limit(maxtime)
+        self._began = time.perf_counter()
         self.maxfev = UNLIMITED if maxfev is None else count(maxfev, "maxfev", least=1)
         self.batch_size: int | None = None
         self.per_epoch = 1
@@ -49,6 +52,9 @@ class Schedule:
     def limits(self, *, held_back: int = 0) -> core.Limits:
         steps = self._default_steps if self.planned_steps is None else self.planned_steps
         return core.Limits(steps, self.maxfev - held_back, self._seconds)
+
+    def seconds_left(self) -> float:
+        return self._seconds - (time.perf_counter() - self._began)
 
     def batches(self) -> core.Batches | None:
         if self.batch_size is None:

@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -107,7 +108,7 @@ def _lower_and_upper(bounds: Any) -> Any:
     pairs = pairs[..., 0] if pairs.shape[2:] == (1,) else pairs
     if pairs.ndim != 2 or pairs.shape[1] != 2:
         raise ValueError("bounds must be a Bounds, or a (min, max) pair for each variable")
-    return pairs[:, 0], pairs[:, 1]
+    return SimpleNamespace(lb=pairs[:, 0], ub=pairs[:, 1])
 
 
 class _Reporter:

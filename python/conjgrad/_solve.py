@@ -175,12 +175,12 @@ def _solve_column(
         b,
         x0,
         preconditioner,
-        settings.conjugate,
-        False,
-        (1e-4 if single else 1e-8) if settings.rtol is None else settings.rtol,
-        settings.atol,
-        core.Limits(steps, UNLIMITED, settings.maxtime - spent),
-        ranks.placement(settings.threads, DeviceSpace(b) if is_foreign(b) else None),
+        conjugate=settings.conjugate,
+        reckless=False,
+        rtol=(1e-4 if single else 1e-8) if settings.rtol is None else settings.rtol,
+        atol=settings.atol,
+        limits=core.Limits(steps, UNLIMITED, settings.maxtime - spent),
+        placement=ranks.placement(settings.threads, DeviceSpace(b) if is_foreign(b) else None),
     )
     ending, record = settings.observers.run(
         solver,

@@ -87,6 +87,9 @@ class System:
         # A guess does not set the precision, but a complex one cannot be held in a real x.
         if start is not None and start.dtype.kind == "c":
             dtype = np.promote_types(dtype, np.complex64)
+        if start is not None and start.dtype != dtype:
+            with np.errstate(over="ignore"):
+                start = finite(start.astype(dtype), f"x0 in {dtype}", may_be_empty=True)
         return plain_array(rhs, dtype), None if start is None else plain_array(start, dtype)
 
     def _on_device(self, b: object) -> bool:
@@ -100,10 +103,12 @@ class System:
 
     def _read_preconditioner(self, given: Any) -> int | Callable[[Array], Any]:
         if given is None or isinstance(given, str):
-            name = given and choice(given, "preconditioner", ("auto", "jacobi", "ic"))
+            name = (
+                None if given is None else choice(given, "preconditioner", ("auto", "jacobi", "ic"))
+            )
             if name and name not in self._OFFERED:
                 raise ValueError(f"preconditioner={name!r} {self._WHY_NOT}")
-            return _PRECONDITIONERS.index(name or None)
+            return _PRECONDITIONERS.index(name)
         entries = is_sparse(given) or (is_foreign(given) and not callable(given))
         if (
             not entries

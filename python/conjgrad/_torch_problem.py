@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from conjgrad._arguments import UNLIMITED
 from conjgrad._device import DeviceSpace, is_foreign
 from conjgrad._isa import core
 from conjgrad._methods import Method
+from conjgrad._minimizer import new_minimizer
 
 
 def _real(tensor: Any) -> Any:
@@ -59,14 +59,10 @@ class Problem:
 
     def minimizer(self, method: Method, gtol: float | None) -> core.Minimizer:
         source = core.Callbacks(self._evaluate, True, core.Arguments((), None))
-        limits = core.Limits(0, UNLIMITED, math.inf)
         x = self._for_core(self._gather(self._parameters))
         device = DeviceSpace(x) if is_foreign(x) else None
         placement = core.Placement(torch.get_num_threads(), device)
-        minimizer = core.Minimizer(x, source, None, None, limits, placement)
-        minimizer.configure(gtol, math.inf, None, end_evaluated=True)
-        method._apply(minimizer, len(self._flat))
-        return minimizer
+        return new_minimizer(x, source, method, placement=placement, gtol=gtol, end_evaluated=True)
 
     def place(self, x: Any) -> None:
         for parameter, piece in zip(self._parameters, self._split(_tensor(x)), strict=True):

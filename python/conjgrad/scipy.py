@@ -72,12 +72,12 @@ def cg(
         rhs,
         start,
         preconditioner,
-        True,
-        True,
-        float(rtol),
-        float(atol),
-        core.Limits(steps, UNLIMITED, math.inf),
-        core.Placement(threads),
+        conjugate=True,
+        reckless=True,
+        rtol=float(rtol),
+        atol=float(atol),
+        limits=core.Limits(steps, UNLIMITED, math.inf),
+        placement=core.Placement(threads),
     )
 
     def observe() -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 from conjgrad import _methods
 from conjgrad._arguments import UNLIMITED, count, number
+from conjgrad._formats import FORMAT, check_format
 from conjgrad._isa import core
 from conjgrad._messages import explain
 from conjgrad._methods import Method, as_method
@@ -138,7 +139,7 @@ class Optimizer(torch.optim.Optimizer):  # type: ignore[misc]
         if self._run is None:
             return dict(self.state)
         problem, minimizer, _ = self._run
-        saved = {"format": 1, "status": int(self._status), "run": problem.export(minimizer)}
+        saved = {"format": FORMAT, "status": int(self._status), "run": problem.export(minimizer)}
         return {self.param_groups[0]["params"][0]: saved}
 
     def state_dict(self) -> dict[str, Any]:
@@ -161,6 +162,8 @@ class Optimizer(torch.optim.Optimizer):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """`load_state_dict` ends here too."""
+        for saved in state["state"].values():
+            check_format(saved)
         super().__setstate__(state)
         self._forget()
         self.result = None

@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from conjgrad._arguments import Array, real_array
+from conjgrad._formats import FORMAT, check_format
 from conjgrad._network import Network, row_weights
 from conjgrad._sparse import checked_csr, is_sparse
 from conjgrad._tables import Scaling
@@ -108,6 +109,10 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
             )
         return self
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format(state.get("_memory", {}))
+        super().__setstate__(state)
+
     def _start(
         self, network: Network, X: Any, targets: Array, weights: Array | None, solver: str
     ) -> dict[str, Any]:
@@ -117,7 +122,7 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
             inputs = hedged(inputs, X)
             outputs = hedged(outputs, targets) if targets.dtype.kind == "f" else outputs
         return {
-            "format": 1,
+            "format": FORMAT,
             "seed": seed,
             "rows_seen": 0,
             "weights": network.initial_weights(seed, X.dtype),

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from conjgrad._arguments import UNLIMITED, Array, thread_count
+from conjgrad._arguments import UNLIMITED, Array
 from conjgrad._isa import core
 from conjgrad._methods import RateMethod, as_method
+from conjgrad._minimizer import new_minimizer
 from conjgrad._network import Network, NetworkObjective
 from conjgrad._results import Status
 from conjgrad._tables import Scaling
@@ -44,11 +45,9 @@ class Steps:
     ) -> None:
         self.rows = objective._rows
         limits = core.Limits(UNLIMITED, maxfev, math.inf)
-        self._minimizer = core.Minimizer(
-            start, objective._source(), None, None, limits, core.Placement(thread_count(None))
+        self._minimizer = new_minimizer(
+            start, objective._source(), as_method(solver), limits=limits, gtol=gtol
         )
-        self._minimizer.configure(gtol, math.inf, None)
-        as_method(solver)._apply(self._minimizer, start.size)
         self._minimizer.start()
         self.status = Status.STOPPED
 
@@ -56,6 +55,11 @@ class Steps:
         """The new loss, or None if there is no step left to take."""
         self.status = Status(self._minimizer.run(lambda: False, False))
         return self._minimizer.value if self.status == Status.STOPPED else None
+
+    def settle(self) -> float:
+        """Ends on a point that was really evaluated, and returns its loss."""
+        self._minimizer.finish(self.status)
+        return self._minimizer.value
 
     def weights(self) -> Array:
         return self._minimizer.copy_x()
@@ -76,11 +80,7 @@ class Epochs:
     ) -> None:
         self.rows = objective._rows
         batches = core.Batches(self.rows, batch_size, seed)
-        limits = core.Limits(UNLIMITED, UNLIMITED, math.inf)
-        self._minimizer = core.Minimizer(
-            start, objective._source(), None, batches, limits, core.Placement(thread_count(None))
-        )
-        method._apply(self._minimizer, start.size)
+        self._minimizer = new_minimizer(start, objective._source(), method, batches=batches)
         if state:
             self._minimizer.import_state(state)
         self.status = Status.STOPPED

@@ -200,6 +200,8 @@ class Training:
         return True
 
     def _keep(self, passes: Steps | Epochs) -> None:
+        if isinstance(passes, Steps) and self.losses:
+            self.losses[-1] = passes.settle()
         self._memory.update(weights=passes.weights(), optimizer=passes.state())
 
     def _hold_out(self, examples: Examples, share: float) -> tuple[Examples, Examples]:
