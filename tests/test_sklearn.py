@@ -284,7 +284,7 @@ def test_only_solvers_with_a_rate_have_partial_fit():
 def test_the_loss_is_that_of_the_weights_kept(steps):
     model = MLPRegressor(activation="tanh", solver="cg", alpha=0, max_iter=steps)
     model.set_params(random_state=0).fit(X, Y)
-    assert_allclose(model.loss_, np.mean((model.predict(X) - Y) ** 2) / 2, rtol=1e-10)
+    assert_allclose(model.loss_, np.mean((model.predict(X) - Y) ** 2) / 2 / Y.var(), rtol=1e-10)
 
 
 def test_a_newer_format_is_refused():
