@@ -32,7 +32,8 @@ list(FILTER binding_sources EXCLUDE REGEX "module.cpp$")
 # These never have to round as another kernel does, so they may use fused multiply-adds.
 set_source_files_properties(
   cpp/matrix/blocks.cpp cpp/matrix/cholesky.cpp cpp/matrix/dense.cpp cpp/matrix/diagonals.cpp
-  cpp/matrix/slices.cpp cpp/network/network.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+  cpp/matrix/mirrored_slices.cpp cpp/matrix/slices.cpp cpp/network/network.cpp
+  PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
 set(flags_baseline "")
 set(flags_avx2 -mavx2 -mfma)

@@ -21,6 +21,12 @@ def scattered(size, count):
     return symmetric(size, *np.random.default_rng(count).integers(size, size=(2, count)))
 
 
+def nearby(size, count):
+    random = np.random.default_rng(count)
+    rows = random.integers(size - 500, size=count)
+    return symmetric(size, rows, rows + random.integers(500, size=count))
+
+
 def banded(size, *offsets):
     rows = np.concatenate([np.arange(size - offset) for offset in offsets])
     return symmetric(size, rows, rows + np.repeat(offsets, [size - offset for offset in offsets]))
@@ -32,6 +38,7 @@ PATTERNS = {
     "empty rows": scattered(600, 100),
     "scattered": scattered(3006, 20_000),
     "scattered far": scattered(70_002, 100_000),
+    "nearby": nearby(40_002, 200_000),
     "one dense row": symmetric(4098, np.full(4098, 17), np.arange(4098)) + banded(4098, 0),
     "far offsets": banded(72_000, 0, 1, 2047, 2049, 66_000, 71_999),
     "many offsets": banded(5004, *range(0, 90, 3)),
@@ -40,7 +47,15 @@ PATTERNS = {
     "stencil": laplacian(12, 13, 14),
     **{f"{size} rows": scattered(size, 3 * size) for size in (2, 3, 7, 9, 255, 257)},
 }
-NO_FEW_DIAGONALS = {"scattered", "scattered far", "one dense row", "blocks", "255 rows", "257 rows"}
+NO_FEW_DIAGONALS = {
+    "scattered",
+    "scattered far",
+    "nearby",
+    "one dense row",
+    "blocks",
+    "255 rows",
+    "257 rows",
+}
 each_isa = pytest.mark.parametrize("isa", SUPPORTED)
 
 
@@ -67,7 +82,9 @@ def assert_multiplies(matrix, A):
 
 @each_isa
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
-@pytest.mark.parametrize("layout", ["csr", "slices", "diagonals", "blocks2", "blocks3"])
+@pytest.mark.parametrize(
+    "layout", ["csr", "slices", "mirrored slices", "diagonals", "blocks2", "blocks3"]
+)
 @pytest.mark.parametrize("pattern", PATTERNS)
 def test_sparse_layouts(isa, dtype, layout, pattern):
     A = PATTERNS[pattern].astype(dtype)
@@ -77,6 +94,8 @@ def test_sparse_layouts(isa, dtype, layout, pattern):
         assert_multiplies(matrix, A)
     elif layout == "diagonals":
         assert pattern in NO_FEW_DIAGONALS
+    elif layout == "mirrored slices":
+        assert A.nnz == 0
     else:
         assert A.shape[0] % int(layout[-1]) or A.nnz == 0
 
@@ -95,7 +114,12 @@ def test_dense_and_complex(isa, dtype, size, form):
 
 @pytest.mark.parametrize(
     ("A", "layout"),
-    [(laplacian(30, 30, 30), "diagonals"), (PATTERNS["blocks"], "blocks"), (gram(9001), "slices")],
+    [
+        (laplacian(30, 30, 30), "diagonals"),
+        (PATTERNS["blocks"], "blocks"),
+        (gram(9001), "slices"),
+        (nearby(300_001, 2_000_000), "mirrored slices"),
+    ],
 )
 def test_the_layout_suits_the_matrix(A, layout):
     matrix = stored(SUPPORTED[-1], A)

@@ -72,6 +72,7 @@ void dense(benchmark::State& state) {
 
 BENCHMARK_CAPTURE(sparse, csr, "csr", 1)->Apply(sizes);
 BENCHMARK_CAPTURE(sparse, slices, "slices", 1)->Apply(sizes);
+BENCHMARK_CAPTURE(sparse, mirrored_slices, "mirrored slices", 1)->Apply(sizes);
 BENCHMARK_CAPTURE(sparse, diagonals, "diagonals", 1)->Apply(sizes);
 BENCHMARK_CAPTURE(sparse, blocks2, "blocks2", 2)->Apply(sizes);
 BENCHMARK_CAPTURE(sparse, blocks3, "blocks3", 3)->Apply(sizes);

@@ -86,8 +86,8 @@ class Blocks final : public Layout<T> {
   }
 
   double multiply(T* y, const T* x, int threads) override {
-    return parts_.sum(threads,
-                      [&](Index begin, Index end) { return multiply_part(y, x, begin, end); });
+    return parts_.sum(
+        threads, [&](Index, Index begin, Index end) { return multiply_part(y, x, begin, end); });
   }
 
   std::string_view name() const override { return "blocks"; }
@@ -172,14 +172,11 @@ Plan<T> plan_blocks(const Csr<T>& matrix) {
     });
   }
   if (blocks == 0) return {};
-  // As many parts as leave about a tenth of the blocks between parts.
-  const double reach = (distance + 1) / blocks / nodes;
-  const Index most = std::min<Index>(Parts::count_for(matrix.entries()), 64);
-  const Index parts = std::min(most, 2 * std::max<Index>(1, std::min(0.05 / reach, 32.0)));
-  const double between = std::min(1.0, reach * (parts - 1));
-  const double stored = (blocks / entries * matrix.entries() * (1 + between) + nodes) / 2;
-  return {blocks_cost<T, Side>(nodes, stored),
-          [=](int threads) { return std::make_unique<Blocks<T, Side>>(matrix, parts, threads); }};
+  const Sharing sharing(matrix.entries(), (distance + 1) / blocks / nodes);
+  const double stored = (blocks / entries * matrix.entries() * (1 + sharing.between) + nodes) / 2;
+  return {blocks_cost<T, Side>(nodes, stored), [=](int threads) {
+            return std::make_unique<Blocks<T, Side>>(matrix, sharing.parts, threads);
+          }};
 }
 
 #define INSTANTIATE(T)                               \

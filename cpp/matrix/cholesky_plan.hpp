@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "matrix/csr.hpp"
 
 namespace conjgrad {
@@ -12,6 +14,18 @@ struct CholeskyPlan {
 
 template <class S>
 CholeskyPlan plan_cholesky(const Csr<S>& matrix, const double* diagonal, int threads);
+
+// Jacobi steps on a sparse matrix.
+struct Workload {
+  Index rows;
+  Index entries;
+  std::size_t entry_bytes;
+  double product_cost;  // as Layout::cost
+  double steps;
+};
+
+// Whether a factor would do that work for less, its own making included. It plans only if need be.
+bool cholesky_pays(const Workload& work, const std::function<CholeskyPlan()>& plan);
 
 template <class S>
 bool reaches_above(const Csr<S>& matrix, Index row, Index middle) {

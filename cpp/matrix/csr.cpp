@@ -75,7 +75,7 @@ bool asymmetry_is_rounding(const Csr<S>& matrix, const Buffer<double>& diagonal,
                    scale * static_cast<std::int32_t>(bits >> 32)};
     }
   });
-  const double total = parts.sum(threads, [&](Index begin, Index end) {
+  const double total = parts.sum(threads, [&](Index, Index begin, Index end) {
     double sum = 0;
     for (Index i = begin; i < end; ++i) {
       double au = 0, av = 0;
@@ -149,7 +149,7 @@ Survey survey(const Csr<S>& matrix, Index stored, int threads) {
 
 template <class S>
 double CsrLayout<S>::multiply(S* y, const S* x, int threads) {
-  return parts_.sum(threads, [matrix = matrix_, x, y](Index begin, Index end) {
+  return parts_.sum(threads, [matrix = matrix_, x, y](Index, Index begin, Index end) {
     const auto term = [&](Index k) {
       return times(Wide<S>(matrix.values[k]), Wide<S>(x[matrix.columns[k]]));
     };

@@ -92,7 +92,7 @@ class Diagonals final : public Layout<T> {
   }
 
   double multiply(T* y, const T* x, int threads) override {
-    return parts_.sum(threads, [&](Index begin, Index end) {
+    return parts_.sum(threads, [&](Index, Index begin, Index end) {
       double dot = 0;
       for (Index row = begin; row < end; row += kStrip) {
         dot += multiply_strip(y, x, row, std::min(end, row + kStrip));

@@ -9,6 +9,9 @@
 
 namespace conjgrad {
 
+// Roughly the bytes that stay in cache from one step to the next.
+inline constexpr double kCacheBytes = 3e7;
+
 template <class S>
 class Layout {
  public:
@@ -53,10 +56,11 @@ class Parts {
     pool::for_blocks(count(), threads, [&](Index part) { body(part, begin(part), end(part)); });
   }
 
-  // The sum of body(begin, end) over the parts.
+  // The sum of body(part, begin, end) over the parts.
   template <class Body>
   double sum(int threads, const Body& body) {
-    each(threads, [&](Index part, Index begin, Index end) { sums_[part] = body(begin, end); });
+    each(threads,
+         [&](Index part, Index begin, Index end) { sums_[part] = body(part, begin, end); });
     return std::accumulate(sums_.begin(), sums_.end(), 0.0);
   }
 

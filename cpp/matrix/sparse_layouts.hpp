@@ -3,6 +3,7 @@
 // Each `plan_` function looks at the matrix cheaply, and says what a product would cost.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <limits>
 #include <memory>
@@ -13,9 +14,21 @@ namespace conjgrad {
 
 template <class T>
 struct Plan {
-  double cost =
-      std::numeric_limits<double>::infinity();  // as Layout::cost; inf if it does not suit
+  // As Layout::cost; infinite if it does not suit.
+  double cost = std::numeric_limits<double>::infinity();
   std::function<std::unique_ptr<Layout<T>>(int threads)> build = {};
+};
+
+// For a layout that stores one triangle within each part, and both between them: as many parts as
+// leave about a tenth of the entries between.
+struct Sharing {
+  // `reach` is the mean distance of an entry from the diagonal, over the size.
+  Sharing(Index entries, double reach)
+      : parts(std::min(Parts::count_for(entries), 2 * Index(std::clamp(0.05 / reach, 1.0, 32.0)))),
+        between(std::min(1.0, reach * (parts - 1))) {}
+
+  Index parts;
+  double between;  // the likely share of the entries
 };
 
 // The diagonals of the upper triangle, with no indices at all. For stencils; symmetric only.
@@ -29,5 +42,9 @@ Plan<T> plan_blocks(const Csr<T>& matrix);
 // Sliced ELLPACK: rows of like length side by side, with 16-bit offsets. For any pattern.
 template <class T>
 Plan<T> plan_slices(const Csr<T>& matrix, int threads);
+
+// The same for one triangle. Symmetric only. The caller keeps `diagonal` alive.
+template <class T>
+Plan<T> plan_mirrored_slices(const Csr<T>& matrix, const double* diagonal, int threads);
 
 }  // namespace conjgrad

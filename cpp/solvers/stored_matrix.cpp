@@ -154,8 +154,16 @@ class StoredSparse final : public Stored<S, CsrLayout<S>> {
         consider("blocks3", [&] { return plan_blocks<S, 3>(matrix_); });
         consider("diagonals", [&] { return plan_diagonals(matrix_, best.cost, this->threads); });
       }
-      // Slices keep every entry, so there is no need to plan them if their bytes alone lose.
-      if (best.cost > (sizeof(S) + 2.0) * matrix_.entries()) {
+      // Slices take a pass to plan, which is skipped if their bytes alone lose. Mirroring them
+      // gains nothing in cache.
+      const double bytes = (sizeof(S) + 2.0) * matrix_.entries();
+      if (this->symmetric() && (bytes > kCacheBytes || !name.empty()) &&
+          best.cost > 6.5 * matrix_.entries()) {
+        consider("mirrored slices", [&] {
+          return plan_mirrored_slices(matrix_, this->survey_.diagonal.data(), this->threads);
+        });
+      }
+      if (best.cost > bytes) {
         consider("slices", [&] { return plan_slices(matrix_, this->threads); });
       }
       if (best.build) this->converted_ = best.build(this->threads);
@@ -167,22 +175,9 @@ class StoredSparse final : public Stored<S, CsrLayout<S>> {
   // A conversion costs from 5 to 25 steps, and then saves from a quarter to two thirds of each.
   static constexpr double kStepsToConvert = 40;
 
-  // Whether a factor would do the work of this many Jacobi steps for less, its own making included.
-  // The weights are rough nanoseconds on two cores; only their ratios matter.
   bool cholesky_pays(double steps) {
-    const double rows = matrix_.size, entries = matrix_.entries();
-    const double vectors = 11 * sizeof(S) * rows, product = this->active().cost();
-    const bool cached = vectors + product < 3e7;
-    const double jacobi_step = 1000 + product / 100 + vectors / (cached ? 250 : 100);
-    const double solve = 0.36 * entries + 3 * rows, making = 11 * entries + 50 * rows;
-    if (steps * jacobi_step < making) return false;
-    // By now trying costs little, and some factors, such as a band matrix's, are all but exact.
-    if (steps * jacobi_step > 20 * making) return true;
-
-    const double serial = plan().middle == matrix_.size && matrix_.parts().count() > 1 ? 2 : 1;
-    // The modified factor needs about the square root of Jacobi's steps; the plain one a twelfth.
-    const double fewer = plan().diffusion ? 1.5 * std::sqrt(steps) : steps / 12;
-    return serial * making + fewer * (jacobi_step + serial * solve) < steps * jacobi_step;
+    const Workload work{matrix_.size, matrix_.entries(), sizeof(S), this->active().cost(), steps};
+    return conjgrad::cholesky_pays(work, [&] { return plan(); });
   }
 
   const CholeskyPlan& plan() {
