@@ -70,56 +70,91 @@ template <class T, int Side>
 class Blocks final : public Layout<T> {
  public:
   Blocks(const Csr<T>& matrix, Index part_count, int threads)
-      : nodes_(matrix.size / Side),
-        parts_(nodes_, part_count, [&](Index node) { return matrix.starts[node * Side]; }),
-        starts_(2 * nodes_ + 1),
-        diagonal_(nodes_) {
-    distribute(matrix, threads, [&](Index list, Index, const Block&) { ++starts_[list + 1]; });
-    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-    blocks_ = Buffer<Block>(starts_.back());
-    others_ = Buffer<Column>(starts_.back());
-    std::vector<Index> next = starts_;
-    distribute(matrix, threads, [&](Index list, Index other, const Block& block) {
-      others_[next[list]] = other;
-      blocks_[next[list]++] = block;
+      : size_(matrix.size / Side),
+        parts_(size_, part_count, [&](Index node) { return matrix.starts[node * Side]; }),
+        nodes_(size_),
+        part_starts_(part_count + 1) {
+    parts_.each(threads, [&](Index part, Index begin, Index end) {
+      part_starts_[part + 1] = count(matrix, begin, end);
+    });
+    std::partial_sum(part_starts_.begin(), part_starts_.end(), part_starts_.begin());
+    blocks_ = Buffer<Block>(part_starts_.back());
+    others_ = Buffer<Column>(part_starts_.back());
+    parts_.each(threads, [&](Index part, Index begin, Index end) {
+      fill(matrix, part_starts_[part], begin, end);
     });
   }
 
   double multiply(T* y, const T* x, int threads) override {
-    return parts_.sum(
-        threads, [&](Index, Index begin, Index end) { return multiply_part(y, x, begin, end); });
+    return parts_.sum(threads, [&](Index part, Index begin, Index end) {
+      return multiply_part(y, x, part_starts_[part], begin, end);
+    });
   }
 
   std::string_view name() const override { return "blocks"; }
-  double cost() const override { return blocks_cost<T, Side>(nodes_, starts_.back() + nodes_); }
+  double cost() const override { return blocks_cost<T, Side>(size_, part_starts_.back()); }
 
  private:
   using Block = std::array<T, Side * Side>;
   using Values = Row<Side>;
 
-  // List 2 * node has the blocks that serve both sides; the next has those that serve one.
-  template <class Take>
-  void distribute(const Csr<T>& matrix, int threads, const Take& take) const {
-    parts_.each(threads, [&](Index, Index begin, Index end) {
-      for (Index node = begin; node < end; ++node) {
-        diagonal_[node] = {};
-        for_blocks<Side>(matrix, node, [&](Index other, const Block& block) {
-          if (other == node) diagonal_[node] = block;
-          if (other < node || other >= end) {
-            take(2 * node + (other < begin || other >= end), other, block);
-          }
-        });
-      }
-    });
+  // Nodes are taken in order of their counts within windows of this many, so that the ends of their
+  // loops can be predicted.
+  static constexpr Index kWindow = 256;
+
+  // Its blocks are stored as: those that serve both sides, its own, and those between parts.
+  struct Node {
+    Column index;
+    Column mirrored;
+    Column between;
+  };
+
+  // Lists the part's nodes, and returns the number of their blocks.
+  Index count(const Csr<T>& matrix, Index begin, Index end) const {
+    Index total = 0;
+    for (Index index = begin; index < end; ++index) {
+      Node& node = nodes_[index] = {Column(index), 0, 0};
+      for_blocks<Side>(matrix, index, [&](Index other, const Block&) {
+        node.mirrored += other >= begin && other < index;
+        node.between += other < begin || other >= end;
+      });
+      total += node.mirrored + 1 + node.between;
+    }
+    for (Index first = begin; first < end; first += kWindow) {
+      std::ranges::sort(&nodes_[first], nodes_.data() + std::min(first + kWindow, end), {},
+                        [](const Node& node) { return Index{node.mirrored} << 32 | node.index; });
+    }
+    return total;
   }
 
-  [[gnu::flatten]] double multiply_part(T* __restrict y, const T* __restrict x, Index begin,
-                                        Index end) const {
+  void fill(const Csr<T>& matrix, Index next, Index begin, Index end) const {
+    for (const Node& node : std::span(nodes_.data() + begin, end - begin)) {
+      const Index own = next + node.mirrored;
+      Index next_between = own + 1;
+      blocks_[own] = {};
+      for_blocks<Side>(matrix, node.index, [&](Index other, const Block& block) {
+        if (other > node.index && other < end) return;
+        const Index k = other == node.index             ? own
+                        : other < begin || other >= end ? next_between++
+                                                        : next++;
+        others_[k] = other;
+        blocks_[k] = block;
+      });
+      next = next_between;
+    }
+  }
+
+  [[gnu::flatten]] double multiply_part(T* __restrict y, const T* __restrict x, Index k,
+                                        Index begin, Index end) const {
     const Block* const blocks = blocks_.data();
     const Column* const others = others_.data();
     double dot = 0;
-    for (Index node = begin, k = starts_[2 * begin]; node < end; ++node) {
-      const Values own = Values::load(x + node * Side);
+    for (Index i = begin; i < end; ++i) {
+      if ((i - begin) % kWindow == 0)
+        std::fill_n(y + i * Side, std::min(kWindow, end - i) * Side, 0);
+      const Node node = nodes_[i];
+      const Index row = Index{node.index} * Side;
+      const Values own = Values::load(x + row);
       std::array<Values, Side> sums{};
       const auto gather = [&](const Block& block, const Values& entries) {
         for (int a = 0; a < Side; ++a) sums[a].add(Values::load(&block[a * Side]), entries);
@@ -129,7 +164,7 @@ class Blocks final : public Layout<T> {
         for (int a = 0; a < Side; ++a) total += own.all(a).last * sums[a].sum();
         return total;
       };
-      for (const Index last = starts_[2 * node + 1]; k < last; ++k) {
+      for (const Index last = k + node.mirrored; k < last; ++k) {
         const Index other = Index{others[k]} * Side;
         Whole{0}.prefetch(&blocks[k]);
         gather(blocks[k], Values::load(x + other));
@@ -138,20 +173,21 @@ class Blocks final : public Layout<T> {
         mirrored.store(y + other);
       }
       const double mirrored_dot = times_own();
-      for (const Index last = starts_[2 * node + 2]; k < last; ++k) {
+      Whole{0}.prefetch(&blocks[k]);
+      gather(blocks[k++], own);
+      for (const Index last = k + node.between; k < last; ++k) {
         gather(blocks[k], Values::load(x + Index{others[k]} * Side));
       }
-      gather(diagonal_[node], own);
-      for (int a = 0; a < Side; ++a) y[node * Side + a] = sums[a].sum();
+      for (int a = 0; a < Side; ++a) y[row + a] += sums[a].sum();
       dot += mirrored_dot + times_own();
     }
     return dot;
   }
 
-  Index nodes_;
+  Index size_;  // in nodes
   Parts parts_;
-  std::vector<Index> starts_;
-  Buffer<Block> diagonal_;
+  Buffer<Node> nodes_;
+  std::vector<Index> part_starts_;
   Buffer<Block> blocks_;
   Buffer<Column> others_;
 };
