@@ -112,6 +112,16 @@ def test_dense_and_complex(isa, dtype, size, form):
     assert_multiplies(stored(isa, A), A)
 
 
+@each_isa
+@pytest.mark.parametrize(("dtype", "size"), [("f8", 2_801), ("c16", 2_003)])
+def test_a_dense_matrix_too_large_for_the_cache(isa, dtype, size):
+    phases = np.exp(1j * np.arange(size)) if dtype == "c16" else np.cos(np.arange(size))
+    A = np.outer(phases, phases.conj())
+    assert_multiplies(stored(isa, A), A)
+    A[0, -1] += 1
+    assert_multiplies(stored(isa, A), A)
+
+
 @pytest.mark.parametrize(
     ("A", "layout"),
     [

@@ -9,11 +9,19 @@ namespace {
 
 constexpr Index kTile = 64;
 
-// Calls body(rows, first) on groups of four rows, and then on single ones.
+// Rows that are read side by side. From memory it takes more streams to fill the bus, and each asks
+// ahead for its successor; in cache that only costs registers.
+constexpr int kCachedRows = 4, kStreamedRows = 6;
+
+// Calls body(rows, first) on groups of rows, and then on single ones.
 template <class Body>
-void for_row_groups(Index begin, Index end, const Body& body) {
-  for (; begin + 4 <= end; begin += 4) body(std::integral_constant<int, 4>(), begin);
-  for (; begin < end; ++begin) body(std::integral_constant<int, 1>(), begin);
+void for_row_groups(Index begin, Index end, bool streamed, const Body& body) {
+  const auto take = [&](auto rows) {
+    for (; begin + rows <= end; begin += rows) body(rows, begin);
+  };
+  if (streamed) take(std::integral_constant<int, kStreamedRows>());
+  take(std::integral_constant<int, kCachedRows>());
+  take(std::integral_constant<int, 1>());
 }
 
 // Whether a tile below the diagonal has an entry further than `tolerance` from its mirror image.
@@ -107,8 +115,8 @@ template <int Rows>
 [[gnu::flatten]] void Dense<S>::add_triangle_rows(Index first, Real<S>* mirrored) {
   using T = Real<S>;
   const Index width = width_;
-  const T *const rows = reinterpret_cast<const T*>(values_) + first * width, *const x =
-                                                                                 narrow_x_.data();
+  const T *const rows = row(first), *const next = row(std::min(first + Rows, size_ - Rows));
+  const T* const x = narrow_x_.data();
   T own[Rows][kChannels];
   typename Native<T>::Type totals[Rows][kChannels] = {};
   for (int r = 0; r < Rows; ++r) {
@@ -118,6 +126,7 @@ template <int Rows>
     for (int c = 0; c < kChannels; ++c) {
       auto above = at(mirrored + c * width);
       for (int r = 0; r < Rows; ++r) {
+        if (Rows == kStreamedRows && c == 0) __builtin_prefetch(next + r * width + at.index);
         const auto entries = at(rows + r * width);
         totals[r][c] += entries * at(x + c * width);
         above += entries * own[r][c];
@@ -135,10 +144,12 @@ template <class S>
 template <int Rows>
 [[gnu::flatten]] void Dense<S>::add_whole_rows(Index first) {
   const Index width = width_;
-  const auto* const rows = reinterpret_cast<const Real<S>*>(values_) + first * width;
+  const Real<S>*const rows = row(first), *const next = row(std::min(first + Rows, size_ - Rows));
   const double* const x = x_.data();
   Pack totals[Rows][kChannels] = {};
   for_packs(0, width, [&](auto at) {
+    for (int r = 0; Rows == kStreamedRows && r < Rows; ++r)
+      __builtin_prefetch(next + r * width + at.index);
     for (int c = 0; c < kChannels; ++c) {
       for (int r = 0; r < Rows; ++r) totals[r][c] += at(rows + r * width) * at(x + c * width);
     }
@@ -156,7 +167,8 @@ void Dense<S>::full_product(const S* x, int threads, const Take& take) {
   Parts(size_, parts_.count(), [](Index row) {
     return row;
   }).each(threads, [&](Index, Index begin, Index end) {
-    for_row_groups(begin, end, [&](auto rows, Index first) { add_whole_rows<rows>(first); });
+    for_row_groups(begin, end, cost() > kCacheBytes,
+                   [&](auto rows, Index first) { add_whole_rows<rows>(first); });
   });
   for (Index i = 0; i < size_; ++i) take(i, own_[i]);
 }
@@ -177,7 +189,7 @@ double Dense<S>::multiply(S* y, const S* x, int threads) {
   parts_.each(threads, [&](Index part, Index begin, Index end) {
     Real<S>* const mirrored = &mirrored_[part * per_part];
     std::fill_n(mirrored, per_part, 0);
-    for_row_groups(begin, end, [&](auto rows, Index first) {
+    for_row_groups(begin, end, cost() > kCacheBytes, [&](auto rows, Index first) {
       add_triangle_rows<rows>(first, mirrored);
       // The group's own square on the diagonal is read whole.
       for (Index i = first; i < first + rows; ++i) {

@@ -27,6 +27,9 @@ class Dense final : public Layout<S> {
   // channels of real arithmetic.
   static constexpr int kChannels = kComplex<S> ? 2 : 1;
 
+  const Real<S>* row(Index i) const {
+    return reinterpret_cast<const Real<S>*>(values_) + i * width_;
+  }
   template <class T>
   void spread(T* channels, const S* x) const;
   template <int Rows>
