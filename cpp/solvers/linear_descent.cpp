@@ -1,6 +1,9 @@
 #include "solvers/linear_descent.hpp"
 
+#include <limits>
 #include <utility>
+
+#include "solvers/tolerances.hpp"
 
 namespace conjgrad {
 
@@ -59,7 +62,8 @@ void LinearDescent::begin_cycle() {
   if (!correction_) correction_ = space_.allocate();
   space_.fill(correction_, 0);
   space_.fill(direction_, 0);
-  pending_ = 0;
+  pending_ = stiffest_ = 0;
+  rz_ = std::numeric_limits<double>::infinity();  // so that the first beta is 0
   squares_ = space_.descend(residual_, 0, direction_, preconditioning_.diagonal);
   // Past this, the updated residual means nothing at all.
   target_ = std::max(target_, space_.epsilon() * std::min(confirmed_norm_, 0x1p1023));
@@ -67,49 +71,56 @@ void LinearDescent::begin_cycle() {
   next_snapshot_ = 4;
 }
 
-// Returns M⁻¹r, or r if that is only a diagonal away, and r·M⁻¹r.
-Applied LinearDescent::precondition() {
-  return preconditioning_.apply ? preconditioning_.apply(residual_, spare_)
-                                : Applied{residual_, squares_.weighted};
-}
-
 bool LinearDescent::step() {
-  const bool first = cycle_steps_ == 0;
-  if (first) begin_cycle();
-  const auto [z, r_dot_z] = precondition();
-  if (first) {
-    // Directions near 1 / √A make the curvature near 1.
-    const double z_norm = preconditioning_.apply ? space_.max_norm(z) : 1;
-    unit_ = unit_for(z_norm) * unit_for(std::sqrt(magnitude_));
-    stiffest_ = 0;
-  }
-  const double rz = unit_ * r_dot_z;
-  if (!std::isfinite(rz) || rz == 0 || (rz < 0 && !options_.reckless)) {
-    trouble_ = Status::indefinite_preconditioner;
-    return false;
-  }
-  const double ratio = first ? 0 : rz / rz_, beta = options_.conjugate ? ratio : 0;
+  if (cycle_steps_ == 0) begin_cycle();
+  const auto preconditioned = precondition();
+  if (!preconditioned) return false;
+  const auto [z, rz] = *preconditioned;
+  const double ratio = rz / std::exchange(rz_, rz), beta = options_.conjugate ? ratio : 0;
   space_.turn({correction_, std::exchange(pending_, 0), direction_, beta, unit_, z,
                preconditioning_.diagonal});
-  rz_ = rz;
   dmd_ = rz + (beta == 0 ? 0 : beta * beta * dmd_);
 
+  const auto product = multiply();
+  if (!product) return false;
+  const double alpha = rz_ / product->dot;
+  pending_ = alpha / scale_;
+  squares_ = space_.descend(residual_, alpha, product->result, preconditioning_.diagonal);
+
+  learn_spectrum(alpha * unit_, ratio);
+  last_step = alpha * unit_;
+  last_beta = beta;
+  count_step();
+  return true;
+}
+
+// M⁻¹r, or r if that is only a diagonal away, and unit * r·M⁻¹r. None if M⁻¹ is at fault.
+std::optional<Applied> LinearDescent::precondition() {
+  const auto& apply = preconditioning_.apply;
+  const auto [z, r_dot_z] =
+      apply ? apply(residual_, spare_) : Applied{residual_, squares_.weighted};
+  if (cycle_steps_ == 0) {
+    // Directions near 1 / √A make the curvature near 1.
+    unit_ = unit_for(apply ? space_.max_norm(z) : 1) * unit_for(std::sqrt(magnitude_));
+  }
+  const double rz = unit_ * r_dot_z;
+  if (std::isfinite(rz) && (rz > 0 || (rz < 0 && options_.reckless))) return Applied{z, rz};
+  trouble_ = Status::indefinite_preconditioner;
+  return std::nullopt;
+}
+
+// Ad and d·Ad. None if no step may be taken along d.
+std::optional<Applied> LinearDescent::multiply() {
   Applied product = system_.multiply(direction_, spare_);
-  if (first) {
-    if (calibrate(product)) return false;
+  if (cycle_steps_ == 0) {
+    if (calibrate(product)) return std::nullopt;
     // Summed alike, these two are equal where M is A, and one step is then exact.
     rz_ = space_.dot(direction_, residual_);
     product.dot = space_.dot(direction_, product.result);
   }
   trouble_ = judge_curvature(product);
-  if (trouble_ && !(trouble_ == Status::inconsistent && product.dot > 0)) return false;
-
-  const double alpha = rz_ / product.dot;
-  pending_ = alpha / scale_;
-  squares_ = space_.descend(residual_, alpha, product.result, preconditioning_.diagonal);
-  record(alpha, ratio);
-  last_beta = beta;
-  return true;
+  if (trouble_ && !(trouble_ == Status::inconsistent && product.dot > 0)) return std::nullopt;
+  return product;
 }
 
 // Learns an operator's magnitude from its first product. Returns true if the step must be redone.
@@ -117,7 +128,7 @@ bool LinearDescent::calibrate(const Applied& product) {
   if (magnitude_ > 0) return false;
   const double norm = space_.max_norm(product.result);
   // A product that overflowed may do better with a far shorter direction.
-  const double overflow = space_.epsilon() < 1e-10 ? 1e300 : 1e36;
+  const double overflow = is_double(space_.epsilon()) ? 1e300 : 1e36;
   magnitude_ = std::isnan(norm) ? overflow : norm > 0 ? norm : 1;
   return std::abs(std::log(magnitude_)) > -2 * std::log(space_.epsilon());
 }
@@ -141,8 +152,7 @@ std::optional<Status> LinearDescent::judge_curvature(const Applied& product) {
   return curvature < -rounding ? Status::indefinite_matrix : Status::inconsistent;
 }
 
-void LinearDescent::record(double alpha, double ratio) {
-  const double step = alpha * unit_;
+void LinearDescent::learn_spectrum(double step, double ratio) {
   if (options_.conjugate) {
     spectrum_.add(1 / step, ratio);
   } else if (ratio > 0 && 1 / step > ratio / last_step) {
@@ -153,7 +163,9 @@ void LinearDescent::record(double alpha, double ratio) {
   } else if (steps_ == 0) {
     spectrum_.add(1 / step, 0);
   }
-  last_step = step;
+}
+
+void LinearDescent::count_step() {
   ++steps_;
   least_norm_ = std::min(least_norm_, residual_norm());
 

@@ -50,10 +50,12 @@ class LinearDescent final : public Stepper {
   double measure(const Vector& x);
   bool end_cycle(Keep keep);
   void try_snapshot();
-  Applied precondition();
+  std::optional<Applied> precondition();
+  std::optional<Applied> multiply();
   bool calibrate(const Applied& product);
   std::optional<Status> judge_curvature(const Applied& product);
-  void record(double alpha, double beta);
+  void learn_spectrum(double step, double ratio);
+  void count_step();
   bool consult_system();
 
   Space& space_;
