@@ -11,7 +11,7 @@ from scipy.sparse.linalg import LinearOperator
 
 from conjgrad import CG, LBFGS, Network, Status, minimize, solve
 from conjgrad.mpi import summed
-from surfaces import spd_matrix
+from surfaces import drift, half_square, spd_matrix
 
 comm = MPI.COMM_WORLD
 LAST = comm.rank == comm.size - 1
@@ -119,6 +119,19 @@ def check_a_domain_that_only_one_rank_leaves():
 
     with np.errstate(all="ignore"):
         assert minimize(lambda x: barrier(x)[0], x0, jac=communicating_gradient, comm=comm).success
+
+
+def check_a_valley_across_ranks():
+    matrix, y, slope = drift(0)
+    mine = slice(*np.array([comm.rank, comm.rank + 1]) * 2 // comm.size)
+
+    def cost(b):
+        value, gradient = half_square(matrix, y)(gathered(b))
+        return value * LAST, gradient[mine]
+
+    result = same_everywhere(minimize(cost, np.ones(2)[mine], jac=True, comm=comm))
+    assert result.success
+    assert_allclose(gathered(result.x)[0], slope, rtol=1e-3)
 
 
 def check_shares_that_compute_in_float32():

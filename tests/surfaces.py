@@ -101,3 +101,18 @@ def assert_describes_one_point(result, fun):
 def assert_same_run(a, b):
     np.testing.assert_array_equal(a.x, b.x)
     assert (a.fun, a.nit, a.nfev, a.status) == (b.fun, b.nit, b.nfev, b.status)
+
+
+def drift(seed):
+    """A line against Unix time: the matrix, the readings, and the best slope."""
+    t = np.linspace(0, 600, 200)
+    y = 20 + 0.01 * t + 0.1 * np.random.default_rng(seed).standard_normal(200)
+    return np.column_stack([1.7e9 + t, np.ones(200)]), y, np.polyfit(t, y, 1)[0]
+
+
+def half_square(matrix, y):
+    def cost(b):
+        errors = matrix @ b - y
+        return errors @ errors / 2, errors @ matrix
+
+    return cost

@@ -12,7 +12,7 @@ import conjgrad.torch
 from conjgrad import LBFGS, Adam, LinearSystem, Status, minimize, solve
 from conjgrad._device import DeviceSpace, namespace
 from conjgrad._torch_problem import Problem
-from surfaces import FAST, SLOW, spd_matrix
+from surfaces import FAST, SLOW, drift, half_square, spd_matrix
 from systems import laplacian
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
@@ -57,6 +57,13 @@ def test_every_method_takes_the_hosts_steps(put, method, spread):
     assert_allclose(fetch(result.history.x), host.history.x, atol=1e-8)
     assert result.fun == pytest.approx(host.fun)
     assert not fetch(x0).any()
+
+
+def test_a_valley_that_rounding_hides(put):
+    matrix, y, slope = drift(0)
+    result = minimize(half_square(put(matrix), put(y)), put(np.ones(2)), jac=True)
+    assert result.success
+    assert_allclose(fetch(result.x)[0], slope, rtol=1e-3)
 
 
 @pytest.mark.parametrize("method", ["cg", "lbfgs", conjgrad.CG("hager-zhang"), "sd", "gd"], ids=str)

@@ -474,3 +474,29 @@ def test_a_rate_far_too_large_diverges(momentum):
 def test_a_preconditioner_that_is_not_positive_definite_is_named(method, inverse):
     result = minimize(chain(10), np.zeros(10), jac=True, method=method, preconditioner=inverse)
     assert result.status == Status.INDEFINITE_PRECONDITIONER
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("centre", [0, 1e-3])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_terms_that_cancel_near_the_minimum(dtype, centre, seed):
+    def pseudo_huber(x):
+        u = x - dtype(centre)
+        root, coupled = np.sqrt(1 + u**2), (np.roll(u, 1) + np.roll(u, -1) + 2 * u) / 4
+        return np.sum(root - 1) + u @ coupled / 2, u / root + coupled
+
+    x0 = np.random.default_rng(seed).standard_normal(10).astype(dtype)
+    result = minimize(pseudo_huber, x0, jac=True)
+    assert result.success
+    assert_allclose(result.x, centre, atol=1e-10 if dtype == np.float64 else 1e-6)
+
+
+@pytest.mark.parametrize("distance", [1, 1e3, 1e7])
+@pytest.mark.parametrize("size", [2, 40])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_far_start_does_not_hide_a_wrong_gradient(dtype, size, distance):
+    def biased(x):
+        return np.sum((x - 1) ** 2), 2 * (x - 1) + dtype(0.3) * (np.arange(size) == 0)
+
+    x0 = distance * np.random.default_rng(size).standard_normal(size)
+    assert minimize(biased, x0.astype(dtype), jac=True).status == Status.GRADIENT_MISMATCH

@@ -356,7 +356,8 @@ def test_a_polynomial_in_calendar_years(method):
     y = 10 * ((years - 2005) / 15) ** 4 + 0.05 * np.random.default_rng(0).standard_normal(60)
     best = np.sum((np.polynomial.Polynomial.fit(years, y, 4)(years) - y) ** 2) / 2
     fit = least_squares(lambda b: np.polyval(b, years) - y, np.zeros(5), method=method)
-    assert fit.success == (fit.cost < 1.001 * best) == (method == "gauss-newton")
+    assert fit.success
+    assert fit.cost < 1.001 * best
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -64,6 +64,7 @@ class DeviceArrays final : public Arrays, private Space {
     return vectors;
   }
   void fill(const Vector& out, double value) override { call("fill", out, value); }
+  void axis(const Vector& out, Index index) override { call("axis", out, index); }
   void copy(const Vector& out, const Vector& in) override { call("copy", out, in); }
   double dot(const Vector& a, const Vector& b) override { return measure("dot", a, b).at(0); }
   double max_norm(const Vector& v) override { return measure("max_norm", v).at(0); }

@@ -176,6 +176,7 @@ void register_least_squares(py::module_& module) {
            [](Self self) { return Doubles(self.residuals.shape, self.fit->residuals().data()); })
       .def("accuracy", [](Self self) { return copy_of(self.fit->jacobian_accuracy()); })
       .def("row_factors", [](Self self) { return copy_of(self.fit->row_factors()); })
+      .def("full_rank", [](Self self) { return self.fit->full_rank(); })
       .def_property_readonly("value", [](Self self) { return self.fit->cost(); })
       .def_property_readonly("gradient_norm", &Fitter::gradient_norm)
       .def_property_readonly("evaluated", [](Self) { return true; })

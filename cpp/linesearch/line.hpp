@@ -34,11 +34,18 @@ class Line {
 
 // How far apart two values must be before they say which point is lower.
 struct Noise {
-  double relative = 0;  // the rounding to expect, as a fraction of the value
-  double observed = 0;  // more than that, seen lately: cancellation, or lower precision inside
-  double ceiling = 0;   // a rise above this is never noise
+  double relative = 0;   // the rounding to expect, as a fraction of the value
+  double observed = 0;   // more than that, seen lately: cancellation, or lower precision inside
+  double ceiling = 0;    // a rise above this is never noise
+  double cancelled = 0;  // the rounding of the start's value, if the value has fallen to about that
 
   double at(double value) const { return std::max(relative * std::abs(value), observed); }
+
+  // Values that change just as their slopes say cannot hold more noise than that change.
+  void refute(const Sample& a, const Sample& b) {
+    const double change = std::abs(b.value - a.value);
+    if (std::abs(trapezoid_error(a, b)) < 0.01 * change) observed = std::min(observed, change);
+  }
 };
 
 struct Search {
@@ -48,6 +55,7 @@ struct Search {
   double horizon = kInfinity;   // a line that still falls here is taken to fall for ever
   double x_size = 0;            // the step that moves x by its own size
   double short_step = 0;        // one too short to cross a hump
+  double blurred_step = 0;      // the longest that the rounding of the start's value could hide
   bool cautious = false;        // lengthen steps slowly, to find the nearest minimum
   bool guessed = false;         // whether the origin was interpolated, and so may be wrong
   double epsilon = 0;           // the precision of x

@@ -156,6 +156,7 @@ class Bracket {
   // if the step is short, and the misfit slight or quite unlike what any slope would make.
   void learn_noise() {
     if (!last_.finite()) return;
+    noise_.refute(low_, last_);
     const double stride = last_.step - low_.step, rise = last_.value - low_.value;
     const double misfit = std::abs(trapezoid_error(low_, last_));
     if (misfit <= noise()) return;
@@ -163,7 +164,11 @@ class Bracket {
     const bool falling = std::abs(last_.slope - low_.slope) < steepest / 2;
     const bool slight = misfit < 100 * noise_.relative * std::abs(low_.value);
     const bool erratic = falling && (rise == 0 || rise > 4 * stride * steepest);
-    if ((slight || erratic) && stride < search_.short_step && misfit < noise_.ceiling) {
+    const bool from_guess = search_.guessed && low_.step == 0;  // which has an error of its own
+    const bool local = (slight || (erratic && !from_guess)) && stride < search_.short_step;
+    // A value near zero may be a difference of terms as large as ever, as cosh(x) - 1 is.
+    const bool cancelling = misfit < noise_.cancelled && stride < search_.blurred_step;
+    if ((local || cancelling) && misfit < noise_.ceiling) {
       noise_.observed = (erratic ? 4 : 2) * misfit;
       if (high_ && no_higher(*high_) && high_->slope < 0) high_.reset();  // noise had set it
     } else if (rise > noise() && last_.slope < 0 &&

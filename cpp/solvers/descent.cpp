@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "solvers/valley.hpp"
+
 namespace conjgrad {
 namespace {
 
@@ -57,8 +59,14 @@ std::optional<Status> Descent::examine(std::optional<Status> trouble) {
   if (found.finding == Probe::Finding::mismatch) return Status::gradient_mismatch;
   if (may_succeed(found.finding, trouble)) {
     if (!trustworthy) return Status::precision_limit;
-    if (!trouble || (trouble == Status::precision_limit && stopping_.plausible())) {
-      return Status::converged;
+    if (!trouble && stopping_.confirmed()) return Status::converged;
+    if (!trouble || (trouble != Status::gradient_mismatch && stopping_.plausible())) {
+      // Rounding has ended this run before its steps could show every curvature.
+      if (const auto limit = here_.refusal(valley_evaluations(here_.space.size()))) return limit;
+      if (!lower_along_valley(here_, workspace(), negligible.absolute, options_.max_move)) {
+        return Status::converged;
+      }
+      return take_detour({Probe::Finding::saddle}, trouble);
     }
   }
   return take_detour(found, trouble);

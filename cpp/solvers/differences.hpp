@@ -171,12 +171,21 @@ class FiniteDifferences final : public Objective {
     }
     // A coordinate near zero may be small by nature, or be added to something large that swallows a
     // step relative to it. In the second case longer steps are right, and two of them agree.
-    const double fraction = std::cbrt(epsilon()), typical = std::max(start_size_, x_size_);
+    const double typical = std::max(start_size_, x_size_);
     if (size < 1e-3 * typical && affords(6)) {
-      const Straddle far = straddle(coordinate, fraction * typical);
-      if (const auto slope = agreed_slope(far, straddle(coordinate, far.step / 4))) return *slope;
+      const Straddle far = straddle(coordinate, std::cbrt(epsilon()) * typical);
+      if (const auto slope = agreed_slope(far, straddle(coordinate, far.step / 4))) {
+        // Far up the sides of a parabola, the values are too large to show a small slope.
+        const double blur = 4 * epsilon() * far.response() / far.step;
+        if (std::abs(*slope) > kResolved * blur) return *slope;
+        return std::clamp(central(coordinate, size), *slope - blur, *slope + blur);
+      }
     }
-    const Straddle first = straddle(coordinate, fraction * size);
+    return central(coordinate, size);
+  }
+
+  double central(T& coordinate, double size) {
+    const Straddle first = straddle(coordinate, std::cbrt(epsilon()) * size);
     if (first.finite() && first.response() <= resolution()) return widened(coordinate, first, size);
     // So sharp a bend means a value near zero, or features far finer than the coordinate's size.
     const bool sharp = !(std::abs(first.bend()) < 100 * resolution() + 1e-7 * std::abs(centre_));
@@ -198,7 +207,10 @@ class FiniteDifferences final : public Objective {
       last =
           straddle(coordinate, std::min(limit, std::max(last.step * growth, epsilon() * x_size_)));
     }
-    return last.slope();
+    // Across so wide a step the function is no parabola, which would move the minimum.
+    const bool wide = central_ && last.step > 1e-3 * size && last.finite() && affords(2);
+    if (!wide || std::abs(last.bend()) < resolution() / 10) return last.slope();
+    return (4 * straddle(coordinate, last.step / 2).slope() - last.slope()) / 3;
   }
 
   double narrowed(T& coordinate, const Straddle& first, double size) {

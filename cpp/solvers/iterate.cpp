@@ -153,6 +153,7 @@ Search Iterate::search(const Chord& line, double max_move) const {
           .horizon = horizon() / heading.reach,
           .x_size = x_norm / heading.reach,
           .short_step = 1e-3 * std::max(x_norm, 1e-3 * start_size_) / heading.reach,
+          .blurred_step = 30 * std::sqrt(epsilon()) * start_size_ / heading.reach,
           .guessed = !evaluated,
           .epsilon = space.epsilon()};
 }
@@ -186,7 +187,9 @@ void Iterate::note(double new_value, double step) {
 }
 
 void Iterate::update_noise() {
-  noise.ceiling = 1e-4 * (std::abs(value) + std::abs(start_value_ - value));
+  noise.ceiling = 1e-4 * value_scale();
+  const double rounding = noise.relative * std::abs(start_value_);
+  noise.cancelled = std::abs(value) < 100 * rounding ? rounding : 0;
 }
 
 void Iterate::exchange(Archive& archive) {

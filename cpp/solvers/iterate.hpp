@@ -81,6 +81,8 @@ class Iterate {
   double best_step() const { return best_step_.value_or(0); }
   double previous_value() const { return previous_value_; }
   double start_value() const { return start_value_; }
+  // A size in the units of the value, even where that has fallen to zero.
+  double value_scale() const { return std::abs(value) + std::abs(start_value_ - value); }
   // That of x, or of float32 if the objective seems to compute in it.
   double epsilon() const { return precision_.epsilon(space); }
   // A length in the units of x.

@@ -11,13 +11,22 @@ bool disagrees(Iterate& here, const Workspace& work, const Sample& origin, Sampl
   const double step = shaken.step, error = trapezoid_error(origin, shaken);
   const double explained = step * (std::abs(origin.slope) + 0.002 * std::abs(shaken.slope));
   // Not the noise that searches have observed: that may be this very disagreement.
-  const double rounding =
-      here.noise.relative * std::max(std::abs(here.value), std::abs(here.start_value()));
-  return std::abs(error) > 100 * rounding + explained &&
-         std::ranges::all_of(std::array{here.box ? 0.61 : -0.61, 0.23}, [&](double fraction) {
-           shaken = here.sample(work.direction, fraction * step, work.spare);
-           return std::abs(trapezoid_error(origin, shaken) / (fraction * error) - 1) < 0.05;
-         });
+  const auto beyond_rounding_of = [&](double value) {
+    return std::abs(error) > 100 * here.noise.relative * std::abs(value) + explained;
+  };
+  if (!beyond_rounding_of(here.value)) return false;
+
+  const double far_slope = shaken.slope, turn = std::abs(far_slope - origin.slope);
+  return std::ranges::all_of(std::array{here.box ? 0.61 : -0.61, 0.23}, [&](double fraction) {
+    shaken = here.sample(work.direction, fraction * step, work.spare);
+    const double excess = std::abs(trapezoid_error(origin, shaken) / fraction - error);
+    // A kink's error is in proportion too, but there the slope takes its whole turn at once.
+    const bool kinked =
+        std::abs(error) < 0.6 * step * turn && std::abs(shaken.slope - far_slope) < 0.2 * turn;
+    // So is that of terms lost by cancellation, but then the values miss the bend as well.
+    const bool resolved = beyond_rounding_of(here.start_value()) || excess < 0.02 * step * turn;
+    return excess < 0.05 * std::abs(error) && resolved && !kinked;
+  });
 }
 
 // Whether the descent along the workspace's direction is over within a negligible move, or else
@@ -61,6 +70,7 @@ Probe probe_with(Shake shake, Iterate& here, const Workspace& work, Negligible n
   if (!shaken.finite()) shaken = shake_by(fraction * fraction, 0);  // near the domain's edge
 
   const Sample origin{0, here.value, space.dot(here.gradient, direction)};
+  here.noise.refute(origin, shaken);
   const bool bends_down = shaken.finite() &&
                           shaken.value < origin.value - here.noise.at(here.value) &&
                           shaken.slope < std::min(origin.slope, 0.0);
@@ -85,8 +95,8 @@ Probe probe_with(Shake shake, Iterate& here, const Workspace& work, Negligible n
       std::fmin(negligible.absolute, negligible.relative / relative_reach * heading.reach);
   // Features finer than the shake may be finer than the tolerance too, so the values must agree.
   if (rugged) {
-    const double scale = std::abs(here.value) + std::abs(here.start_value() - here.value);
-    move = std::min(move, negligible.relative * scale / -heading.slope * heading.reach);
+    move =
+        std::min(move, negligible.relative * here.value_scale() / -heading.slope * heading.reach);
   }
   // A coordinate on its way to zero must not hold the run up for ever.
   move = std::max(move, std::min(negligible.absolute, 256 * space.epsilon() * size));
@@ -109,8 +119,13 @@ bool lower_inside(Iterate& here, const Workspace& work, double max_move) {
 Probe probe(Iterate& here, const Workspace& work, Negligible negligible, double max_move) {
   using enum Probe::Finding;
   if (here.box && lower_inside(here, work, max_move)) return {saddle};
+  const double lowest_before = here.best_value();
   const Probe first = probe_with(Shake::in_proportion, here, work, negligible, max_move);
-  if ((first.finding != minimum && first.finding != flat) || here.space.size() == 1) return first;
+  if (first.finding != minimum && first.finding != flat) return first;
+  // Where x has a large offset, even a negligible move may gain a good part of all there is.
+  const double much = 1e-3 * here.value_scale() + 100 * here.noise.at(here.value);
+  if (here.best_value() < lowest_before - much) return {saddle};
+  if (here.space.size() == 1) return first;
   const Probe second = probe_with(Shake::all_alike, here, work, negligible, max_move);
   return second.finding == minimum ? Probe{first.finding, second.heading} : second;
 }

@@ -21,7 +21,7 @@ struct Probe {
     minimum,   // nothing to gain beyond a negligible move
     flat,      // perhaps more, but too little for the values to show
     descent,   // more to gain along the workspace's direction, with a natural step of 1
-    saddle,    // a lower point, over negative curvature; it is now the iterate's best
+    saddle,    // a lower point, as over negative curvature; it is now the iterate's best
     mismatch,  // the values have a slope that the gradient does not
   };
   Finding finding;

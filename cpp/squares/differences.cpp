@@ -54,9 +54,8 @@ Jacobian JacobianDifferences::at(const VectorXd& x, const VectorXd& residuals,
 
 double JacobianDifferences::length(Index j) const {
   const auto [length, found_at] = lengths_[j];
-  if (length > 0 && std::abs(x_[j] - found_at) <= std::max(length, std::abs(found_at) / 2)) {
-    return length;
-  }
+  const double reach = std::max(std::min(length, 1.0), std::abs(found_at) / 2);
+  if (length > 0 && std::abs(x_[j] - found_at) <= reach) return length;
   return std::abs(x_[j]) > 1e-200 ? std::abs(x_[j]) : 1;
 }
 
@@ -122,7 +121,7 @@ void JacobianDifferences::search(Index j, Straddle& best, double step, double fl
   const double good = sharp_ ? 0 : std::min(50 * std::cbrt(epsilon_), 0.03), size = std::abs(x_[j]);
   for (int rung = 0; rung < 12 && best.flaw > good; ++rung) {
     step *= factor;
-    if (step < 4 * epsilon_ * size || step > std::max(size, 1.0) / 2) return;
+    if (factor < 1 ? step < 4 * epsilon_ * size : step > std::max(size, 1.0) / 2) return;
     if (budget_.values_left() < needed_ + 2) return;
     Straddle next = straddle(j, step);
     const bool worse = next.flaw >= std::exchange(flaw, next.flaw);

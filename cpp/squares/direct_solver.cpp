@@ -44,6 +44,14 @@ MatrixXd compress(const ScaledProblem& problem, const VectorXd& factors, int thr
   return stack;
 }
 
+// Of a triangle, roughly, by one inverse iteration. The diagonal can be far above it.
+double least_singular_value(const Eigen::Ref<const MatrixXd>& upper) {
+  const auto triangle = upper.triangularView<Eigen::Upper>();
+  const VectorXd once = triangle.transpose().solve(random_signs(upper.rows(), 0));
+  return std::min(once.norm() / triangle.solve(once).norm(),
+                  upper.diagonal().cwiseAbs().minCoeff());
+}
+
 class DirectSolver final : public DampedSolver {
  public:
   DirectSolver(const ScaledProblem& problem, int threads)
@@ -53,7 +61,7 @@ class DirectSolver final : public DampedSolver {
     const VectorXd factors = (errors.array() > 1e-300).select(errors.cwiseInverse(), 0);
     reduced_ = compress(problem, factors, threads);
     reduced_.conservativeResize(std::min(reduced_.rows(), size_), size_ + 1);
-    triangular_ = reduced_.rows() == size_ && reduced_.diagonal().cwiseAbs().minCoeff() > 1e3;
+    triangular_ = reduced_.rows() == size_ && least_singular_value(reduced_.leftCols(size_)) > 1e2;
     if (!triangular_) drop_unresolved_rows();
     reduced_.leftCols(size_) *= errors.cwiseQuotient(problem.scale).asDiagonal();
 

@@ -21,6 +21,8 @@ class Fit : public Stepper {
   virtual Numbers jacobian_accuracy() const = 0;
   // Row factors that make JᵀJ the Gauss-Newton Hessian of a robust cost.
   virtual std::vector<double> row_factors() const = 0;
+  // Whether the Jacobian resolves every direction.
+  virtual bool full_rank() = 0;
 
   double last_step = 0;  // the most that any parameter moved
   double last_damping = 0;

@@ -177,6 +177,7 @@ DampedSolver& GaussNewton::solver() {
   const bool direct = narrow || qr_work() <= qr_allowance_;
   solver_ = direct ? direct_solver(problem, options_.threads)
                    : iterative_solver(std::move(problem), budget_, options_.threads);
+  had_full_rank_ |= direct && !solver_->incomplete();
   return *solver_;
 }
 

@@ -23,6 +23,7 @@ class GaussNewton final : public Fit {
   const JacobianView& jacobian() const override { return here_.jacobian.view; }
   Numbers jacobian_accuracy() const override { return numbers(here_.jacobian.accuracy); }
   std::vector<double> row_factors() const override;
+  bool full_rank() override { return !solver().incomplete(); }
 
  private:
   // The work of a QR, rows × columns², up to which it takes the place of CG: always; to confirm a
@@ -69,6 +70,7 @@ class GaussNewton final : public Fit {
   std::optional<Status> diagnose();
   std::optional<Status> vouch(Proposal newton);
   bool press_on(const Proposal& newton);
+  bool ran_off();
   bool allow_qr(double work);
   bool hold_one_still(double enough);
   void mend_crawl();
@@ -102,7 +104,8 @@ class GaussNewton final : public Fit {
 
   std::optional<Status> limit_;
   bool stuck_ = false;
-  bool blocked_ = false;              // whether the last trial was not finite
+  bool blocked_ = false;  // whether the last trial was not finite
+  bool had_full_rank_ = false;
   double polished_gain_ = kInfinity;  // the least among the latest steps that were not visible
   int misses_ = 0;                    // such steps in a row that did not lower it
   int damped_steps_ = 0;

@@ -77,7 +77,9 @@ std::optional<Status> GaussNewton::diagnose() {
   const bool level = (here_.gradient.array().abs() <= 30 * std::sqrt(noise) * peaks_.array()).all();
   if (modelled || newton.gain <= 16 * noise || level) {
     const auto verdict = vouch(newton);
-    return verdict == Status::converged && options_.gtol ? Status::precision_limit : verdict;
+    if (verdict != Status::converged) return verdict;
+    const bool adrift = !modelled && slopes_away(model_, here_, newton.move, noise);
+    return adrift || options_.gtol ? Status::precision_limit : Status::converged;
   }
   const bool wrong = !model_.differences && jacobian_disagrees(model_, here_, norms_);
   return wrong ? Status::gradient_mismatch : Status::precision_limit;
@@ -96,7 +98,8 @@ std::optional<Status> GaussNewton::vouch(const Proposal newton) {
   }
   const Eigen::ArrayX<bool> idle =
       norms_.array() <= 1e-6 * peaks_.array() || here_.jacobian.accuracy.array() > 0.01;
-  if (!idle.any()) return Status::converged;
+  const Status verdict = ran_off() ? Status::precision_limit : Status::converged;
+  if (!idle.any()) return verdict;
   const Eigen::ArrayX<bool> unseen =
       here_.jacobian.accuracy.array() > 0.01 && extent_.array() <= start_.array().abs();
   auto [best, plateau] = revive(model_, here_, idle, unseen, start_);
@@ -106,7 +109,13 @@ std::optional<Status> GaussNewton::vouch(const Proposal newton) {
   }
   // A parameter that never had any effect is just not used, unless that goes for all of them.
   const bool lost = (idle && peaks_.array() > 0).any() || idle.all();
-  return plateau && lost ? Status::precision_limit : Status::converged;
+  return plateau && lost ? Status::precision_limit : verdict;
+}
+
+// Whether parameters have grown until only some ratio of them matters, which is a plateau too.
+bool GaussNewton::ran_off() {
+  const auto start = start_.array().abs();
+  return had_full_rank_ && !full_rank() && (start > 0 && here_.x.array().abs() > 100 * start).any();
 }
 
 // The rounding of large rows is no excuse for small ones, which may be exact. So the parameters

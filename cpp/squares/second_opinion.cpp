@@ -60,6 +60,20 @@ bool jacobian_disagrees(Model& model, const Linearized& here, const VectorXd& no
   return steady && bend(model, here, step * direction) < step * error.norm();
 }
 
+bool slopes_away(Model& model, const Linearized& here, const VectorXd& move, double noise) {
+  const double relative =
+      (here.x.array() != 0).select(move.cwiseQuotient(here.x).cwiseAbs(), 0).maxCoeff();
+  if (!(relative > 1)) return false;
+  const VectorXd step = 0.01 / relative * move;
+  const VectorXd ahead = model.evaluate(here.x + step).residuals - here.residuals;
+  const VectorXd behind = model.evaluate(here.x - step).residuals - here.residuals;
+  // Not from the costs, in which a straight line's climb out of a curved valley would hide both.
+  const VectorXd pull = here.residuals.cwiseProduct(here.weights).cwiseProduct(here.weights);
+  const VectorXd change = here.jacobian.times(step).cwiseProduct(here.weights);
+  const double curvature = pull.dot(ahead + behind) + change.squaredNorm();
+  return -here.gradient.dot(step) > 5 * std::abs(curvature) + noise;
+}
+
 Revival revive(Model& model, const Linearized& here, const Eigen::ArrayX<bool>& idle,
                const Eigen::ArrayX<bool>& unseen, const VectorXd& start) {
   Trial best = here;

@@ -5,7 +5,7 @@
 
 namespace conjgrad {
 
-inline constexpr Index kOpinionEvaluations = 25;  // at most, for all of these
+inline constexpr Index kOpinionEvaluations = 27;  // at most, for all of these
 
 // The norm of the weighted residuals' noise, from a second difference too short to bend.
 double measure_noise(Model& model, const Linearized& here, const VectorXd& norms);
@@ -16,6 +16,10 @@ bool within_rounding(Model& model, const Linearized& here);
 
 // Whether the residuals change otherwise than the Jacobian says.
 bool jacobian_disagrees(Model& model, const Linearized& here, const VectorXd& norms);
+
+// Whether the cost keeps falling along a move that is longer than the parameters. A minimum where
+// the Jacobian is singular bends up at once; a valley that runs off to infinity does not.
+bool slopes_away(Model& model, const Linearized& here, const VectorXd& move, double noise);
 
 struct Revival {
   Trial best;

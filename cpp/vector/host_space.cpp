@@ -30,6 +30,13 @@ void HostSpace<T>::fill(const Vector& out, double value) {
 }
 
 template <class T>
+void HostSpace<T>::axis(const Vector& out, Index index) {
+  fill(out, 0);
+  const Index local = index - (team_ ? team_->offset : 0);
+  if (local >= 0 && local < size_) entries<T>(out)[local] = 1;
+}
+
+template <class T>
 void HostSpace<T>::copy(const Vector& out, const Vector& in) {
   T* const to = entries<T>(out);
   const T* const from = entries<T>(in);

@@ -29,6 +29,7 @@ class HostSpace final : public Space {
 
   Vector allocate() override;
   void fill(const Vector& out, double value) override;
+  void axis(const Vector& out, Index index) override;
   void copy(const Vector& out, const Vector& in) override;
   double dot(const Vector& a, const Vector& b) override;
   double max_norm(const Vector& v) override;

@@ -181,6 +181,8 @@ class Space {
     return vectors;
   }
   virtual void fill(const Vector& out, double value) = 0;
+  // out = 1 at this index of the whole vector, and 0 elsewhere.
+  virtual void axis(const Vector& out, Index index) = 0;
   virtual void copy(const Vector& out, const Vector& in) = 0;
 
   virtual double dot(const Vector& a, const Vector& b) = 0;

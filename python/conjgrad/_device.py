@@ -157,6 +157,9 @@ class DeviceSpace:
     def fill(self, out: Vector, value: float) -> None:
         out.array = self.xp.full((self.size,), value, **self._kind)
 
+    def axis(self, out: Vector, index: int) -> None:
+        out.array = self.xp.eye(1, self.size, k=index, **self._kind)[0, :]
+
     def copy(self, out: Vector, source: Vector) -> None:
         out.array = self.xp.asarray(source.array, copy=True)
 

@@ -15,6 +15,10 @@ class Summary:
 
     def __init__(self, size: int, *, robust: bool) -> None:
         self._size, self._robust = size, robust
+        self.nfev = self.njev = 0
+        self._forget()
+
+    def _forget(self) -> None:
         self._residuals: list[Array] = []
         self._jacobians: list[Any] = []
         self._entries = 0
@@ -22,9 +26,21 @@ class Summary:
         self.root: Array | None = None
         self.cost = 0.0
         self.gradient: Any = 0
-        self.nfev = self.njev = 0
 
     def add(self, fitter: core.Fitter) -> None:
+        self.count(fitter)
+        self._take_in(fitter)
+
+    def count(self, fitter: core.Fitter) -> None:
+        self.nfev += fitter.nfev
+        self.njev += fitter.njev
+
+    def replace(self, fitter: core.Fitter) -> None:
+        """Moves to another point, of a run on all rows that has been counted."""
+        self._forget()
+        self._take_in(fitter)
+
+    def _take_in(self, fitter: core.Fitter) -> None:
         jacobian = fitter.jacobian()
         if self._robust:
             jacobian = _scale_rows(jacobian, fitter.row_factors())
@@ -33,8 +49,6 @@ class Summary:
         self._accuracies.append(fitter.accuracy())
         self.cost += fitter.value
         self.gradient = self.gradient + fitter.copy_gradient()
-        self.nfev += fitter.nfev
-        self.njev += fitter.njev
         # Batches are there to save memory, so a Jacobian that outgrows them is only summarised.
         self._entries += self._residuals[-1].size * self._size * isinstance(jacobian, np.ndarray)
         if len(self._jacobians) > 1 and self._entries > max(BLOCK_ENTRIES, 2 * self._size**2):

@@ -32,6 +32,7 @@ from conjgrad._results import State, Status
 from conjgrad._schedule import Schedule
 
 _LOSSES = ("linear", "huber", "soft_l1", "cauchy")  # in the order of the core's enumeration
+_CONFIRMING_STEPS = 100
 
 
 def least_squares(
@@ -105,19 +106,21 @@ def least_squares(
 
     summary = Summary(x.size, robust=fit.loss > 0)
     runner: core.Fitter | core.Minimizer
+    finisher = None
     if chosen is None:
         runner = fit.gauss_newton(x, rows.whole, gtol, schedule.limits())
         ending, record = observers.watch_descent(runner, schedule.planned_steps)
         summary.add(runner)
     else:
         runner = fit.descent(x, chosen, gtol)
-        start_cost = runner.value
         ending, record = observers.watch_descent(runner, schedule.planned_steps)
         ending = runner.finish(ending)
         fit.measure(runner, summary)
-        vanished = summary.cost <= float(np.finfo(x.dtype).eps) * start_cost
-        if ending == Status.CONVERGED and gtol is None and not vanished:
-            ending = fit.confirm(runner.view_x(), summary)
+        stuck = ending in (Status.PRECISION_LIMIT, Status.NOT_FINITE) and not schedule.batch_size
+        if gtol is None and (ending == Status.CONVERGED or stuck):
+            ending, finisher = fit.confirm(runner.view_x(), Status(ending), summary)
+        if finisher is not None:
+            summary.replace(finisher)
 
     status = schedule.name(ending)
     steepest = float(np.abs(summary.gradient).max())
@@ -125,7 +128,7 @@ def least_squares(
         status,
         explain(status, gtol, summary.cost, steepest, runner.nit, summary.nfev, fit=True),
         summary.residuals(rows.rows),
-        runner.copy_x(),
+        (finisher or runner).copy_x(),
         summary.jacobian(),
         runner.nit,
         summary.nfev,
@@ -184,22 +187,26 @@ class _Fit:
             spare = self.schedule.maxfev - summary.nfev - batches_left * self._calls_per_batch(x)
             summary.add(self.gauss_newton(x, batch, None, core.Limits(0, spare, math.inf)))
 
-    def confirm(self, x: Array, summary: Summary) -> Status:
-        """A descent can miss a very flat valley, which a few Gauss-Newton steps would find."""
+    def confirm(
+        self, x: Array, ending: Status, summary: Summary
+    ) -> tuple[Status, core.Fitter | None]:
+        """A descent can miss a very flat valley, or doubt a minimum. Gauss-Newton does neither.
+
+        Returns the status, and the Gauss-Newton run if its point is to replace the descent's.
+        """
         spare = self.schedule.maxfev - summary.nfev
         if spare < self._calls_per_batch(x):
-            return Status.MAX_EVALUATIONS
-        limits = core.Limits(20, spare, self.schedule.seconds_left())
+            return Status.MAX_EVALUATIONS, None
+        limits = core.Limits(_CONFIRMING_STEPS, spare, self.schedule.seconds_left())
         fitter = self.gauss_newton(x, self.data.whole, None, limits)
-        ending = Status(fitter.run(None, False))
-        summary.nfev += fitter.nfev
-        summary.njev += fitter.njev
-        sizes = np.maximum(np.abs(x), (1 if x.dtype == np.float32 else 1e-3) * np.abs(x).max())
-        moved = np.any(np.abs(fitter.copy_x() - x) > 1e-4 * sizes)
-        if moved and fitter.value < (1 - 1e-4) * summary.cost:
-            return Status.PRECISION_LIMIT
-        unconfirmed = Status.MAX_EVALUATIONS, Status.MAX_TIME, Status.GRADIENT_MISMATCH
-        return ending if ending in unconfirmed else Status.CONVERGED
+        verdict = Status(fitter.run(None, False))
+        summary.count(fitter)
+        missed = fitter.value < (1 - 1e-4) * summary.cost
+        if verdict == Status.CONVERGED and not fitter.full_rank():
+            verdict = ending  # it cannot tell a plateau from parameters that never mattered
+        elif verdict in (Status.MAX_ITERATIONS, Status.PRECISION_LIMIT, Status.NOT_FINITE):
+            verdict = Status.PRECISION_LIMIT if missed else ending
+        return verdict, fitter if missed or verdict != ending else None
 
     def _residuals(self, like: Array, args: core.Arguments) -> core.Residuals:
         return core.Residuals(like, self.fun, self.jacobian, args, self.loss, self.f_scale)
