@@ -124,3 +124,27 @@ def test_a_column_of_years_within_loose_bounds(seed):
     assert free.success
     assert boxed.success
     assert_allclose(boxed.x, free.x, rtol=1e-4)
+
+
+@seeds
+def test_a_narrow_peak_on_an_offset_in_float32(seed):
+    wavelength = np.linspace(1549, 1551, 200, dtype=np.float32)
+
+    def peak(b):
+        return b[0] * np.exp(-(((wavelength - b[1]) / b[2]) ** 2) / 2)
+
+    seen = (peak([3, 1550.1, 0.1]) + 0.03 * noise(seed, 200)).astype(np.float32)
+    result = minimize(lambda b: np.sum((peak(b) - seen) ** 2), np.float32([1, 1550, 0.3]))
+    assert result.success
+    assert_allclose(result.x, [3, 1550.1, 0.1], atol=0.03)
+
+
+@seeds
+@pytest.mark.parametrize("method", ["gauss-newton", "cg"])
+def test_a_parabola_in_years_in_float32(seed, method):
+    years = np.arange(1990, 2025, dtype=np.float32)
+    y = (20 + 0.01 * (years - 2000) ** 2 + 0.3 * noise(seed, 35)).astype(np.float32)
+    start = np.float32([0.3, -0.12, 6.5e-5])  # on the floor of the valley, far from its end
+    fit = least_squares(lambda b: b[0] + b[1] * years + b[2] * years**2 - y, start, method=method)
+    assert fit.success
+    assert_allclose(fit.x[2], np.polyfit(years - 2000, y, 2)[0], rtol=0.01)

@@ -150,9 +150,11 @@ class FiniteDifferences final : public Objective {
   }
 
   // The slope, if a straddle and one a quarter as wide lie on nearly one parabola.
-  std::optional<double> agreed_slope(const Straddle& far, const Straddle& near) const {
-    const bool agree = std::abs(far.slope() - near.slope()) * far.step < 1e-3 * far.response() &&
-                       std::abs(far.bend() - 16 * near.bend()) < 1e-2 * far.response();
+  std::optional<double> agreed_slope(const Straddle& far, const Straddle& near,
+                                     double tolerance = 1e-3) const {
+    const double allowed = tolerance * far.response();
+    const bool agree = std::abs(far.slope() - near.slope()) * far.step < allowed &&
+                       std::abs(far.bend() - 16 * near.bend()) < 10 * allowed;
     if (!agree || !far.finite() || far.response() <= resolution()) return std::nullopt;
     return (16 * near.slope() - far.slope()) / 15;  // their errors are as 16 to 1
   }
@@ -218,13 +220,15 @@ class FiniteDifferences final : public Objective {
     if (coordinate == lower_ || coordinate == upper_) {
       size = std::max<double>(std::abs(coordinate), epsilon() * size);
     }
+    std::optional<double> rough;  // for features not much wider than the spacing of the floats
     for (Straddle far = first; far.step > 64 * epsilon() * size && affords(2);) {
       const Straddle near = straddle(coordinate, far.step / 4);
       if (const auto slope = agreed_slope(far, near)) return *slope;
       if (near.finite() && near.response() <= resolution()) return far.slope();
+      if (const auto slope = agreed_slope(far, near, 0.05)) rough = slope;
       far = near;
     }
-    return first.slope();  // it was noise, or a kink
+    return rough.value_or(first.slope());  // with no agreement at all it was noise, or a kink
   }
 
   HostSpace<T>& space_;

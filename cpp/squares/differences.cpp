@@ -119,16 +119,24 @@ auto JacobianDifferences::straddle(Index j, double step) -> Straddle {
 // Scales the step by `factor` again and again, for as long as that may help.
 void JacobianDifferences::search(Index j, Straddle& best, double step, double flaw, double factor) {
   const double good = sharp_ ? 0 : std::min(50 * std::cbrt(epsilon_), 0.03), size = std::abs(x_[j]);
+  // A linear term that is small beside the others needs a step of their size to show its digits.
+  const auto is_drowned = [&](const Straddle& last) {
+    return sharp_ && factor > 1 && last.bend <= rounding_ && last.response > 100 * rounding_ &&
+           factor * last.response * epsilon_ < rounding_;
+  };
+  bool drowned = is_drowned(best);
   for (int rung = 0; rung < 12 && best.flaw > good; ++rung) {
     step *= factor;
-    if (factor < 1 ? step < 4 * epsilon_ * size : step > std::max(size, 1.0) / 2) return;
+    if (factor < 1 ? step < 4 * epsilon_ * size : step > std::max(size, 1.0) / 2 && !drowned)
+      return;
     if (budget_.values_left() < needed_ + 2) return;
     Straddle next = straddle(j, step);
     const bool worse = next.flaw >= std::exchange(flaw, next.flaw);
     const bool exhausted =
         factor < 1 ? next.response + next.bend <= rounding_ : !std::isfinite(next.response);
+    drowned = is_drowned(next);
     if (next.flaw < best.flaw) best = std::move(next);
-    if (exhausted || (worse && best.flaw < 0.3)) return;
+    if (exhausted || (worse && best.flaw < 0.3 && !drowned)) return;
   }
 }
 
