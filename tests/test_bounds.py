@@ -4,11 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 
 from conjgrad import CG, Adam, GradientDescent, Network, Status, minimize
-from surfaces import FAST, SLOW, rosenbrock, spd_matrix
-
-
-def squares(A, b):
-    return lambda x: ((r := A @ x - b) @ r / 2, A.T @ r)
+from surfaces import FAST, SLOW, half_square, rosenbrock, spd_matrix
 
 
 def fenced(fun, lower, upper):
@@ -30,7 +26,7 @@ def test_non_negative_least_squares_agrees_with_nnls(method, start, seed):
     random = np.random.default_rng(seed)
     A, b = random.standard_normal((60, 25)), random.standard_normal(60)
     expected = optimize.nnls(A, b)[0]
-    fun = fenced(squares(A, b), 0, np.inf)
+    fun = fenced(half_square(A, b), 0, np.inf)
     result = minimize(fun, np.full(25, start), jac=True, bounds=(0, None), method=method)
     assert result.success
     assert_allclose(result.x, expected, atol=1e-7)
@@ -137,7 +133,7 @@ def test_a_preconditioner_and_a_cap_work_in_a_box():
         "max_step": 0.2,
         "history": "path",
     }
-    result = minimize(squares(A, b), np.zeros(30), jac=True, bounds=(0, None), **options)
+    result = minimize(half_square(A, b), np.zeros(30), jac=True, bounds=(0, None), **options)
     assert result.success
     assert_allclose(result.x, optimize.nnls(A, b)[0], atol=1e-6)
     assert np.abs(np.diff(result.history.x, axis=0)).max() <= 0.2 * (1 + 1e-12)

@@ -53,23 +53,22 @@ std::optional<Status> Descent::examine(std::optional<Status> trouble) {
   if (const auto limit = here_.refusal(kProbeEvaluations + (here_.box ? 1 : 0))) return limit;
   const bool trustworthy = stopping_.trustworthy();
   const Negligible negligible = stopping_.tolerance(trouble.has_value());
-  const Probe found = probe(here_, workspace(), negligible, options_.max_move);
+  const Workspace work = workspace();
+  const Probe found = probe(here_, work, negligible, options_.max_move);
   stopping_.defer();
 
   if (found.finding == Probe::Finding::mismatch) return Status::gradient_mismatch;
-  if (may_succeed(found.finding, trouble)) {
-    if (!trustworthy) return Status::precision_limit;
-    if (!trouble && stopping_.confirmed()) return Status::converged;
-    if (!trouble || (trouble != Status::gradient_mismatch && stopping_.plausible())) {
-      // Rounding has ended this run before its steps could show every curvature.
-      if (const auto limit = here_.refusal(valley_evaluations(here_.space.size()))) return limit;
-      if (!lower_along_valley(here_, workspace(), negligible.absolute, options_.max_move)) {
-        return Status::converged;
-      }
-      return take_detour({Probe::Finding::saddle}, trouble);
-    }
+  if (!may_succeed(found.finding, trouble)) return take_detour(found, trouble);
+  if (!trustworthy) return Status::precision_limit;
+  if (!trouble && stopping_.confirmed()) return Status::converged;
+  if (trouble && (trouble == Status::gradient_mismatch || !stopping_.plausible())) {
+    return take_detour(found, trouble);
   }
-  return take_detour(found, trouble);
+
+  // Rounding has ended this run before its steps could show every curvature.
+  if (const auto limit = here_.refusal(valley_evaluations(here_.space.size()))) return limit;
+  const bool lower = lower_along_valley(here_, work, negligible.absolute, options_.max_move);
+  return lower ? take_detour({Probe::Finding::saddle}, trouble) : Status::converged;
 }
 
 // Whether the probe has passed the default test.

@@ -36,7 +36,7 @@ std::optional<Conjugate> conjugate_axis(Iterate& here, Index axis, std::span<con
     if (!(heading.reach > 0)) return std::nullopt;
     const Sample trial = here.sample(direction, 1, spare);
     here.stay(direction);
-    terms.assign({{1e-3, &direction}});
+    terms.assign({{trial.finite() ? 1 : 1e-3, &direction}});
     if (!trial.finite()) continue;
 
     const double bend = trial.slope - heading.slope;
@@ -52,7 +52,6 @@ std::optional<Conjugate> conjugate_axis(Iterate& here, Index axis, std::span<con
     if (own > 0.9 * bend && (sized || pass == kPasses)) {
       return Conjugate{direction, heading.slope, bend};
     }
-    terms[0].weight = 1;
     for (Term& term : terms) term.weight *= stretch;
   }
   return std::nullopt;

@@ -127,9 +127,9 @@ void JacobianDifferences::search(Index j, Straddle& best, double step, double fl
   bool drowned = is_drowned(best);
   for (int rung = 0; rung < 12 && best.flaw > good; ++rung) {
     step *= factor;
-    if (factor < 1 ? step < 4 * epsilon_ * size : step > std::max(size, 1.0) / 2 && !drowned)
-      return;
-    if (budget_.values_left() < needed_ + 2) return;
+    const bool too_short = factor < 1 && step < 4 * epsilon_ * size;
+    const bool too_long = factor > 1 && step > std::max(size, 1.0) / 2 && !drowned;
+    if (too_short || too_long || budget_.values_left() < needed_ + 2) return;
     Straddle next = straddle(j, step);
     const bool worse = next.flaw >= std::exchange(flaw, next.flaw);
     const bool exhausted =

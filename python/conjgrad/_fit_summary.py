@@ -16,9 +16,10 @@ class Summary:
     def __init__(self, size: int, *, robust: bool) -> None:
         self._size, self._robust = size, robust
         self.nfev = self.njev = 0
-        self._forget()
+        self.forget_point()
 
-    def _forget(self) -> None:
+    def forget_point(self) -> None:
+        """Keeps only the counts of calls."""
         self._residuals: list[Array] = []
         self._jacobians: list[Any] = []
         self._entries = 0
@@ -27,20 +28,12 @@ class Summary:
         self.cost = 0.0
         self.gradient: Any = 0
 
-    def add(self, fitter: core.Fitter) -> None:
-        self.count(fitter)
-        self._take_in(fitter)
-
     def count(self, fitter: core.Fitter) -> None:
         self.nfev += fitter.nfev
         self.njev += fitter.njev
 
-    def replace(self, fitter: core.Fitter) -> None:
-        """Moves to another point, of a run on all rows that has been counted."""
-        self._forget()
-        self._take_in(fitter)
-
-    def _take_in(self, fitter: core.Fitter) -> None:
+    def add(self, fitter: core.Fitter) -> None:
+        self.count(fitter)
         jacobian = fitter.jacobian()
         if self._robust:
             jacobian = _scale_rows(jacobian, fitter.row_factors())

@@ -119,8 +119,6 @@ def least_squares(
         stuck = ending in (Status.PRECISION_LIMIT, Status.NOT_FINITE) and not schedule.batch_size
         if gtol is None and (ending == Status.CONVERGED or stuck):
             ending, finisher = fit.confirm(runner.view_x(), Status(ending), summary)
-        if finisher is not None:
-            summary.replace(finisher)
 
     status = schedule.name(ending)
     steepest = float(np.abs(summary.gradient).max())
@@ -192,7 +190,7 @@ class _Fit:
     ) -> tuple[Status, core.Fitter | None]:
         """A descent can miss a very flat valley, or doubt a minimum. Gauss-Newton does neither.
 
-        Returns the status, and the Gauss-Newton run if its point is to replace the descent's.
+        Returns the status, and the Gauss-Newton run if its point has replaced the descent's.
         """
         spare = self.schedule.maxfev - summary.nfev
         if spare < self._calls_per_batch(x):
@@ -200,13 +198,17 @@ class _Fit:
         limits = core.Limits(_CONFIRMING_STEPS, spare, self.schedule.seconds_left())
         fitter = self.gauss_newton(x, self.data.whole, None, limits)
         verdict = Status(fitter.run(None, False))
-        summary.count(fitter)
         missed = fitter.value < (1 - 1e-4) * summary.cost
         if verdict == Status.CONVERGED and not fitter.full_rank():
             verdict = ending  # it cannot tell a plateau from parameters that never mattered
         elif verdict in (Status.MAX_ITERATIONS, Status.PRECISION_LIMIT, Status.NOT_FINITE):
             verdict = Status.PRECISION_LIMIT if missed else ending
-        return verdict, fitter if missed or verdict != ending else None
+        if not missed and verdict == ending:
+            summary.count(fitter)
+            return ending, None
+        summary.forget_point()
+        summary.add(fitter)
+        return verdict, fitter
 
     def _residuals(self, like: Array, args: core.Arguments) -> core.Residuals:
         return core.Residuals(like, self.fun, self.jacobian, args, self.loss, self.f_scale)
