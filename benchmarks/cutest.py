@@ -47,7 +47,7 @@ def points_needed(
 
     try:
         x = solver(objective, x0.copy(), GTOL)
-    except (OutOfPointsError, ValueError):
+    except OutOfPointsError, ValueError:
         return np.nan
     value, g = evaluate(x)
     return len(seen) if np.isfinite(value) and np.abs(project(x, g)).max() <= GTOL else np.nan

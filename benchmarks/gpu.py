@@ -9,6 +9,9 @@ from typing import Any
 
 import numpy as np
 import torch
+lazy import cupy
+lazy from cupyx.scipy import sparse
+lazy from cupyx.scipy.sparse.linalg import cg
 
 import conjgrad
 import conjgrad.torch
@@ -85,10 +88,6 @@ def compare_with_torch(sizes: list[int], device: str) -> None:
 
 
 def compare_with_cupy(sizes: list[int]) -> None:
-    import cupy
-    from cupyx.scipy import sparse
-    from cupyx.scipy.sparse.linalg import cg
-
     print_header("CG on a tridiagonal matrix: milliseconds", ["W", "conjgrad", "CuPy", "Speed-up"])
     for size in sizes:
         bands = [cupy.full(size - 1, -1.0), cupy.full(size, 2.01), cupy.full(size - 1, -1.0)]

@@ -12,10 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy from mpi4py.MPI import COMM_WORLD
 
 import conjgrad
 from problems import Array
 from tables import print_header, print_row
+lazy from conjgrad.mpi import summed
 
 ROUNDS = 3
 
@@ -55,8 +57,6 @@ def screened_poisson(comm: Any) -> Callable[[], Any]:
 
 
 def network_rows(comm: Any) -> Callable[[], Any]:
-    from conjgrad.mpi import summed
-
     X = np.array_split(np.random.default_rng(0).standard_normal((200_000, 10)), comm.size)[
         comm.rank
     ]
@@ -74,8 +74,6 @@ CASES = {
 
 
 def work() -> None:
-    from mpi4py.MPI import COMM_WORLD
-
     seconds = []
     for make in CASES.values():
         call = make(COMM_WORLD)

@@ -11,7 +11,7 @@ import conjgrad
 from problems import Array
 
 # (objective, x0, gtol) -> x
-Solver = Callable[[Callable[..., Any], Array, float], Array]
+type Solver = Callable[[Callable[..., Any], Array, float], Array]
 
 _MANY = 100_000
 

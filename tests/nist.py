@@ -45,6 +45,7 @@ MODELS = {
     "Lanczos3": _decays,
     "MGH09": lambda b, x: b[0] * (x**2 + x * b[1]) / (x**2 + x * b[2] + b[3]),
     "MGH10": lambda b, x: b[0] * exp(b[1] / (x + b[2])),
+    "MGH17": lambda b, x: b[0] + b[1] * exp(-x * b[3]) + b[2] * exp(-x * b[4]),
     "Misra1a": _saturation,
     "Misra1b": lambda b, x: b[0] * (1 - (1 + b[1] * x / 2) ** -2),
     "Misra1d": lambda b, x: b[0] * b[1] * x / (1 + b[1] * x),

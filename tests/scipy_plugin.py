@@ -1,7 +1,9 @@
 """A pytest plugin that has SciPy's own tests exercise conjgrad.scipy.cg."""
 
 import scipy.sparse.linalg._isolve
+from scipy._lib._array_api import xp_capabilities_table
 
 import conjgrad.scipy
 
+xp_capabilities_table[conjgrad.scipy.cg] = xp_capabilities_table[scipy.sparse.linalg.cg]
 scipy.sparse.linalg._isolve.cg = conjgrad.scipy.cg

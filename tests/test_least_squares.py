@@ -45,7 +45,9 @@ def as_operator(matrix):
 @pytest.mark.skipif(not nist.FOLDER.is_dir(), reason="CONJGRAD_DATA is not set")
 @pytest.mark.parametrize("start", [0, 1])
 @pytest.mark.parametrize("name", nist.MODELS)
-def test_nist_certified_values(name, start):
+def test_nist_certified_values(name, start, request):
+    if (name, start) == ("MGH17", 0):
+        request.applymarker(pytest.mark.xfail(reason="its two rates merge", strict=True))
     problem = nist.load(name)
     fit = least_squares(problem.residuals, problem.starts[start], data=problem.data)
     assert fit.success

@@ -11,9 +11,6 @@ from conjgrad.scipy import cg
 from systems import gram, laplacian, normal, residual_norm
 
 
-@pytest.mark.skipif(
-    not scipy.__version__.startswith("1.17."), reason="they are private, and change"
-)
 def test_scipys_own_tests_pass(run_python):
     script = """
         import pytest
@@ -28,7 +25,7 @@ def test_scipys_own_tests_pass(run_python):
     *_, summary, tested = run_python(script).splitlines()
     assert tested == "conjgrad.scipy"
     assert not re.search(r"\d+ (failed|error)", summary)
-    assert int(re.search(r"(\d+) passed", summary)[1]) >= 42
+    assert int(re.search(r"(\d+) passed", summary)[1]) >= 58
 
 
 def test_the_signature_is_scipys():

@@ -189,6 +189,15 @@ def test_lbfgs_has_pytorchs_keywords_and_limits():
         assert len(task.points) < 15
 
 
+def test_maximize_takes_the_steps_that_minimise_the_negative():
+    down, up = Task(LBFGS), Task(LBFGS, maximize=True)
+    up.loss = lambda: -Task.loss(up)
+    assert torch.equal(up.steps(3), down.steps(3))
+    assert up.optimizer.result.fun == up.loss().item() == -down.optimizer.result.fun
+    assert_allclose(up.optimizer.result.jac, -down.optimizer.result.jac)
+    assert torch.equal(up.loss(), up.optimizer.step(up.closure))
+
+
 def test_misuse_is_named():
     x, y = torch.ones(2, requires_grad=True), torch.ones(2, requires_grad=True)
     with pytest.raises(ValueError, match="one group"):

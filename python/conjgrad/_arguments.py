@@ -5,15 +5,16 @@ import numbers
 import os
 import sys
 from collections.abc import Collection
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-Array: TypeAlias = NDArray[Any]
-Seed: TypeAlias = "int | np.random.Generator | None"
+type Array = NDArray[Any]
+type Seed = int | np.random.Generator | None
 
 UNLIMITED = 2**62
+_WORKING_DTYPES = frozendict(e="f", f="f", F="F", D="D", G="D")
 
 
 def numeric_array(value: object, name: str) -> Array:
@@ -34,7 +35,7 @@ def numeric_array(value: object, name: str) -> Array:
 
 def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """Single precision for floats no wider than that, and otherwise double."""
-    return np.dtype({"e": "f", "f": "f", "F": "F", "D": "D", "G": "D"}.get(dtype.char, "d"))
+    return np.dtype(_WORKING_DTYPES.get(dtype.char, "d"))
 
 
 def plain_array(array: Array, dtype: DTypeLike) -> Array:
@@ -118,10 +119,10 @@ def flag(value: object, name: str) -> bool:
     return bool(value)
 
 
-def generator(seed: Seed) -> "np.random.Generator":
+def generator(seed: Seed) -> np.random.Generator:
     try:
         return np.random.default_rng(seed)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             f"seed must be an integer of at least 0, a NumPy Generator or None, not {seed!r}"
         ) from None

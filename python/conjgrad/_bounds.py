@@ -1,13 +1,13 @@
 """Checks box bounds, and puts them in the form that the core reads."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from conjgrad._arguments import Array, real_array
 
 # A bound that is the same for all variables is a number, which costs no memory traffic.
-Box: TypeAlias = tuple[Array | float, Array | float]
+type Box = tuple[Array | float, Array | float]
 
 
 def as_box(bounds: Any, x: Array) -> Box | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy import cffi
 
 from conjgrad._arguments import Array, real_array
 from conjgrad._isa import core
@@ -54,19 +55,13 @@ def _is_cffi(value: object) -> bool:
     return type(value).__module__ == "_cffi_backend"
 
 
-def _cffi() -> Any:
-    import cffi
-
-    return cffi.FFI()
-
-
 def _function_address(f: Any) -> int:
     pointer = f.ctypes if hasattr(f, "native_name") else f  # Numba offers its cfunc as ctypes
     if isinstance(pointer, CFuncPtr):
         address = ctypes.cast(pointer, ctypes.c_void_p).value or 0
         matches = _ctypes_matches(pointer)
     elif _is_cffi(f):
-        ffi = _cffi()
+        ffi = cffi.FFI()
         address = int(ffi.cast("uintptr_t", f))
         matches = _cffi_matches(ffi, ffi.typeof(f))
     else:
@@ -106,7 +101,7 @@ def _data_address(data: Any) -> int:
             raise ValueError("data must be C-contiguous; pass np.ascontiguousarray(data)")
         return data.ctypes.data
     if _is_cffi(data):
-        return int(_cffi().cast("uintptr_t", data))
+        return int(cffi.FFI().cast("uintptr_t", data))
     if isinstance(data, ctypes.c_void_p | ctypes.c_char_p | ctypes._Pointer):
         return ctypes.cast(data, ctypes.c_void_p).value or 0
     try:

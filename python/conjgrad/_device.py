@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+lazy from array_api_compat import array_namespace
 
 from conjgrad._returns import as_value, check_shape
 
@@ -29,8 +30,6 @@ def is_foreign(array: object) -> bool:
 def namespace(array: Any) -> Any:
     if isinstance(array, np.ndarray):
         return np
-    from array_api_compat import array_namespace
-
     return array_namespace(array)
 
 

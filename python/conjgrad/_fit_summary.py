@@ -3,6 +3,8 @@
 from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
+lazy from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from conjgrad._arguments import Array
 from conjgrad._covariance import BLOCK_ENTRIES, triangle
@@ -71,10 +73,7 @@ class Summary:
 def _scale_rows(jacobian: Any, factors: Array) -> Any:
     if isinstance(jacobian, np.ndarray):
         return factors[:, np.newaxis] * jacobian
-    from scipy.sparse import diags_array
-    from scipy.sparse.linalg import aslinearoperator
-
-    diagonal = diags_array(factors)
+    diagonal = sparse.diags_array(factors)
     if is_sparse(jacobian):
         return (diagonal @ jacobian).tocsr()
     return aslinearoperator(diagonal) @ aslinearoperator(jacobian)
@@ -85,9 +84,6 @@ def _stack(jacobians: list[Any]) -> Any:
         return jacobians[0]
     if all(isinstance(part, np.ndarray) for part in jacobians):
         return np.concatenate(jacobians)
-    from scipy import sparse
-    from scipy.sparse.linalg import LinearOperator, aslinearoperator
-
     if all(map(is_sparse, jacobians)):
         return sparse.vstack(jacobians, "csr")
     parts = list(map(aslinearoperator, jacobians))
@@ -95,6 +91,6 @@ def _stack(jacobians: list[Any]) -> Any:
     return LinearOperator(
         (ends[-1], parts[0].shape[1]),
         lambda v: np.concatenate([part.matvec(v) for part in parts]),
-        lambda u: sum(map(LinearOperator.rmatvec, parts, np.split(u, ends[:-1]))),
+        lambda u: sum(map(LinearOperator.rmatvec, parts, np.split(u, ends[:-1]), strict=True)),
         dtype=np.float64,
     )

@@ -59,7 +59,7 @@ class CheckedMatrix:
     def _as_matrix(self) -> Any:
         return self._stored.as_scipy() if isinstance(self._stored, Rows) else self._stored
 
-    def promoted(self, dtype: np.dtype[Any], *, sparse: bool) -> "CheckedMatrix":
+    def promoted(self, dtype: np.dtype[Any], *, sparse: bool) -> CheckedMatrix:
         return CheckedMatrix(self._as_matrix(), dtype, self._threads, private=False, sparse=sparse)
 
     def _refuse_if_unsuitable(self, given_dtype: np.dtype[Any]) -> None:

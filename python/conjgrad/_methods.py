@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from conjgrad._arguments import choice, count, flag, number
 from conjgrad._isa import core
@@ -176,16 +176,12 @@ class GaussNewton:
     """Damped Gauss-Newton steps, scaled by the Jacobian's columns. For `least_squares` only."""
 
 
-RateMethod: TypeAlias = GradientDescent | Adam
-Method: TypeAlias = CG | SteepestDescent | LBFGS | RateMethod
+RateMethod = GradientDescent | Adam
+Method = CG | SteepestDescent | LBFGS | RateMethod
 
-_DEFAULTS: dict[str, Method] = {
-    "cg": CG(),
-    "sd": SteepestDescent(),
-    "lbfgs": LBFGS(),
-    "gd": GradientDescent(),
-    "adam": Adam(),
-}
+_DEFAULTS = frozendict[str, Method](
+    cg=CG(), sd=SteepestDescent(), lbfgs=LBFGS(), gd=GradientDescent(), adam=Adam()
+)
 
 
 def as_method(method: object, *others: str) -> Method:

@@ -89,7 +89,7 @@ class Network:
 
     def objective(
         self, X: Any, y: ArrayLike, l2: float = 0.0, sample_weight: ArrayLike | None = None
-    ) -> "NetworkObjective":
+    ) -> NetworkObjective:
         """The mean loss on these rows, plus l2 / 2 times the squared weights, biases apart.
 
         X may be sparse or memory-mapped, and is not copied. y has a column for each output; for a

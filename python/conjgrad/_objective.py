@@ -1,7 +1,7 @@
 """The user's function, gradient and extra arguments, checked once."""
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from conjgrad._isa import core
 from conjgrad._network import NetworkObjective
 from conjgrad._returns import as_pair, as_value, as_vector
 
-Jac: TypeAlias = Callable[..., Any] | bool | None
-_CheckedJac: TypeAlias = Callable[..., Any] | Literal[True] | None
+type Jac = Callable[..., Any] | bool | None
+type _CheckedJac = Callable[..., Any] | Literal[True] | None
 
 
 class Objective:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
+lazy from tqdm.auto import tqdm
 
 from conjgrad._arguments import UNLIMITED, optional_callable
 from conjgrad._device import namespace
@@ -74,8 +75,6 @@ class Observers:
             return True
 
         if self._progress:
-            from tqdm.auto import tqdm
-
             with tqdm(total=None if most_steps == UNLIMITED else most_steps, unit="step") as bar:
 
                 def show_step() -> bool:

@@ -17,7 +17,7 @@ from conjgrad._bounds import Box
 from conjgrad._isa import ISA, core
 from conjgrad._returns import as_pair, as_value, as_vector
 
-Observer = Callable[[], bool]
+type Observer = Callable[[], bool]
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Summed:
         return float(share[-1]), share[:-1].reshape(np.shape(x))
 
 
-def join(comm: Any, fun: object = None) -> "Alone":
+def join(comm: Any, fun: object = None) -> Alone:
     if isinstance(fun, Summed):
         if comm is not None:
             raise ValueError("a summed objective has its own communicator, so comm must be None")

@@ -20,14 +20,16 @@ _OWN_OPTIONS = ("method", "preconditioner", "max_step", "maxiter", "maxfev", "ma
 _NEEDLESS_OPTIONS = ("c1", "c2", "eps", "finite_diff_rel_step", "workers")
 
 # The codes of SciPy's CG. It gives 2 for all other trouble.
-_CODES = {
-    Status.CONVERGED: 0,
-    Status.MAX_ITERATIONS: 1,
-    Status.MAX_EVALUATIONS: 1,
-    Status.MAX_TIME: 1,
-    Status.NOT_FINITE: 3,
-    Status.STOPPED: 99,
-}
+_CODES = frozendict(
+    {
+        Status.CONVERGED: 0,
+        Status.MAX_ITERATIONS: 1,
+        Status.MAX_EVALUATIONS: 1,
+        Status.MAX_TIME: 1,
+        Status.NOT_FINITE: 3,
+        Status.STOPPED: 99,
+    }
+)
 
 
 def method(

@@ -7,6 +7,7 @@ import sys
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy import sparse
 
 from conjgrad._arguments import Array, numeric_array, plain_array, working_dtype
 
@@ -20,15 +21,15 @@ class Rows(NamedTuple):
     columns: Array
     values: Array
 
-    def copy(self) -> "Rows":
+    def copy(self) -> Rows:
         return Rows(*(array.copy() for array in self))
 
     def as_scipy(self) -> Any:
         """Only for indices that have been checked."""
-        from scipy.sparse import csr_array
-
         size, stored = self.starts.size - 1, self.starts[-1]
-        return csr_array((self.values[:stored], self.columns[:stored], self.starts), (size, size))
+        return sparse.csr_array(
+            (self.values[:stored], self.columns[:stored], self.starts), (size, size)
+        )
 
 
 def is_sparse(A: object) -> bool:
@@ -58,8 +59,6 @@ def to_rows(A: Any, dtype: np.dtype[Any]) -> Rows:
 
 def checked_csr(A: Any, name: str) -> Any:
     """A matrix of any shape as a CSR array whose indices are safe to follow. May share A's."""
-    from scipy import sparse
-
     if A.ndim != 2 or A.shape[1] > MOST_ROWS:
         raise ValueError(f"{name} must be a matrix of up to {MOST_ROWS:,} columns, not {A.shape}")
     if A.format not in ("csr", "csc"):
@@ -89,8 +88,6 @@ def _check_range(indices: Array, size: int, name: str = "it") -> None:
 
 def _rebuilt(A: Any, dtype: np.dtype[Any], name: str = "A") -> Any:
     """A new array on the same data: constructors check what attributes may have broken."""
-    from scipy import sparse
-
     try:
         if A.format == "coo":
             coordinates = (_indices(A.row, "row"), _indices(A.col, "col"))

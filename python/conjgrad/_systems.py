@@ -24,7 +24,7 @@ from conjgrad._sparse import is_sparse
 _PRECONDITIONERS = (None, "jacobi", "ic", "auto")
 
 
-def as_system(A: Any, preconditioner: Any, *, sliced: bool = False) -> "System":
+def as_system(A: Any, preconditioner: Any, *, sliced: bool = False) -> System:
     if not is_sparse(A) and (callable(A) or hasattr(A, "matvec")):
         return System(A, preconditioner, sliced=sliced)
     if sliced:

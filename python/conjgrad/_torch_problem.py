@@ -28,16 +28,11 @@ def _moving(parameters: list[Any]) -> list[Any]:
     return moving
 
 
-def _value(loss: Any) -> float:
-    if loss is None:
-        raise TypeError("the closure must return the loss")
-    return float(loss)
-
-
 class Problem:
     """Made just after the closure has returned `loss`. To be used with gradients turned off."""
 
-    def __init__(self, parameters: list[Any], loss: Any) -> None:
+    def __init__(self, parameters: list[Any], loss: Any, *, maximize: bool) -> None:
+        self._maximize = maximize
         self.closure: Callable[[], Any] | None = None
         self._parameters = _moving(parameters)
         self._layout = self._describe(self._parameters)
@@ -49,7 +44,7 @@ class Problem:
         kind = {"dtype": torch.float64 if wide else torch.float32, "device": parts[0].device}
         self._flat = torch.empty(sum(self._sizes), **kind)
         self._pieces = self._split(self._flat)
-        self._first = _value(loss)
+        self._first = self._value(loss)
         if not math.isfinite(self._first):
             raise ValueError(f"the loss must be finite at the start of a step, not {self._first}")
 
@@ -74,7 +69,7 @@ class Problem:
             return False
         # Not every kernel sums in the same order twice.
         tolerance = 100 * torch.finfo(self._flat.dtype).eps
-        if not math.isclose(_value(loss), minimizer.value, rel_tol=tolerance):
+        if not math.isclose(self._value(loss), minimizer.value, rel_tol=tolerance):
             return False
         pieces = self._split(_tensor(minimizer.view_x()))
         if not all(
@@ -107,10 +102,16 @@ class Problem:
         self.place(x)
         with torch.enable_grad():
             loss = self.closure()
-        return _value(loss), self._for_core(self._gradient())
+        return self._value(loss), self._for_core(self._gradient())
+
+    def _value(self, loss: Any) -> float:
+        if loss is None:
+            raise TypeError("the closure must return the loss")
+        return -float(loss) if self._maximize else float(loss)
 
     def _gradient(self) -> Any:
-        return self._gather([p.grad for p in self._parameters])
+        gradient = self._gather([p.grad for p in self._parameters])
+        return gradient.neg_() if self._maximize else gradient
 
     def _gather(self, tensors: list[Any]) -> Any:
         for piece, tensor in zip(self._pieces, tensors, strict=True):

@@ -44,7 +44,7 @@ def cg(
     operator = A if has_entries else aslinearoperator(A)
     size = operator.shape[0]
     if operator.shape != (size, size):
-        raise ValueError(f"A must be square, not {operator.shape}")
+        raise ValueError(f"expected 2-D and square A, not {operator.shape}")
     rhs = _column(b, "b", size)
     dtype = _common_dtype(np.dtype(operator.dtype), rhs.dtype)
     rhs = plain_array(rhs, dtype)

@@ -25,6 +25,10 @@ __all__ = ["LBFGS", "Optimizer"]
 _STILL_GOING = (Status.MAX_ITERATIONS, Status.MAX_EVALUATIONS, Status.STOPPED)
 
 
+def _maximizes(group: dict[str, Any]) -> bool:
+    return bool(group.get("maximize"))
+
+
 class Optimizer(torch.optim.Optimizer):  # type: ignore[misc]
     """Runs a method of `conjgrad.minimize` for up to `max_iter` steps in each call of `step`.
 
@@ -82,29 +86,31 @@ class Optimizer(torch.optim.Optimizer):  # type: ignore[misc]
         finally:
             problem.closure = None
             problem.place(minimizer.view_x())
-        value, nit, nfev = minimizer.value, minimizer.nit, minimizer.nfev + 1
+        sign = -1 if _maximizes(group) else 1
+        value, nit, nfev = sign * minimizer.value, minimizer.nit, minimizer.nfev + 1
         message = explain(
             self._status, self._gtol(group), value, minimizer.gradient_norm, nit, nfev
         )
         if self._status == Status.STOPPED:
             message = f"Reached max_eval or tolerance_change after {nit} steps, at {value:.6g}."
         x, gradient = minimizer.copy_x(), minimizer.copy_gradient()
+        gradient = gradient if sign > 0 else -gradient
         self.result = Result(self._status, message, value, x, gradient, nit, nfev, nfev, None)
 
     def _resume(
         self, group: dict[str, Any], closure: Callable[[], Any], loss: Any
     ) -> tuple[Problem, core.Minimizer]:
         """The run so far if it is still on the same function, and otherwise a new one."""
-        settings = self._method(group), self._gtol(group)
+        settings = self._method(group), self._gtol(group), _maximizes(group)
         if self._run is not None:
             problem, minimizer, old_settings = self._run
             if settings == old_settings and problem.is_as_left(group["params"], loss, minimizer):
                 return problem, minimizer
 
-        problem = Problem(group["params"], loss)
+        problem = Problem(group["params"], loss, maximize=_maximizes(group))
         saved = self.state.pop(group["params"][0], {})
         saved = saved if "run" in saved else None  # PyTorch's own state is of no use here
-        minimizer = problem.minimizer(*settings)
+        minimizer = problem.minimizer(*settings[:2])
         if (
             saved
             and problem.restore(minimizer, saved["run"])
@@ -112,7 +118,7 @@ class Optimizer(torch.optim.Optimizer):  # type: ignore[misc]
         ):
             self._status = Status(saved["status"])
         else:
-            minimizer = problem.minimizer(*settings) if saved else minimizer
+            minimizer = problem.minimizer(*settings[:2]) if saved else minimizer
             minimizer.start()
             self._status = Status.MAX_ITERATIONS
         self._run = problem, minimizer, settings
@@ -151,7 +157,7 @@ class Optimizer(torch.optim.Optimizer):  # type: ignore[misc]
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if any(
-            set(self.defaults) - {"differentiable"} - set(group)
+            set(self.defaults) - {"differentiable", "maximize"} - set(group)
             for group in state_dict["param_groups"]
         ):
             raise ValueError("the state is from another kind of optimiser")
@@ -186,6 +192,8 @@ class LBFGS(Optimizer):
         tolerance_change: float = 1e-9,
         history_size: int = 100,
         line_search_fn: str | None = None,
+        *,
+        maximize: bool = False,
     ) -> None:
         if line_search_fn not in (None, "strong_wolfe"):
             raise ValueError(
@@ -203,6 +211,7 @@ class LBFGS(Optimizer):
             "tolerance_change": float(tolerance_change),
             "history_size": int(history_size),
             "line_search_fn": line_search_fn,
+            "maximize": bool(maximize),
         }
         self._set_up(params, defaults)
 

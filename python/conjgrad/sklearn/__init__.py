@@ -4,7 +4,7 @@ try:
     from conjgrad.sklearn._estimators import MLPClassifier, MLPRegressor
 except ImportError as error:
     raise ImportError(
-        "conjgrad.sklearn needs scikit-learn 1.7 or later: install conjgrad's 'sklearn' extra"
+        "conjgrad.sklearn needs scikit-learn: install conjgrad's 'sklearn' extra"
     ) from error
 
 __all__ = ["MLPClassifier", "MLPRegressor"]

@@ -21,7 +21,7 @@ from conjgrad.sklearn._scaling import hedged, standardize, to_given, to_scaled
 from conjgrad.sklearn._settings import BATCH_SOLVERS, Settings
 from conjgrad.sklearn._training import FEW_ROWS, Training
 
-_INPUTS: dict[str, Any] = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
+_INPUTS = frozendict[str, Any](accept_sparse="csr", dtype=(np.float64, np.float32))
 
 
 def learns_by_batches(model: Any) -> bool:

@@ -27,7 +27,7 @@ class Examples:
     def __len__(self) -> int:
         return len(self.targets)
 
-    def take(self, rows: Array) -> "Examples":
+    def take(self, rows: Array) -> Examples:
         weights = None if self.weights is None else self.weights[rows]
         return replace(self, inputs=self.inputs[rows], targets=self.targets[rows], weights=weights)
 
