@@ -22,17 +22,18 @@ endif()
 find_package(Threads REQUIRED)
 link_libraries(Threads::Threads)
 
-file(GLOB logic_sources CONFIGURE_DEPENDS cpp/linesearch/*.cpp cpp/solvers/*.cpp)
-file(GLOB kernel_sources CONFIGURE_DEPENDS cpp/vector/*.cpp cpp/matrix/*.cpp)
-file(GLOB squares_sources CONFIGURE_DEPENDS cpp/squares/*.cpp)
+file(GLOB logic_sources CONFIGURE_DEPENDS cpp/base/*.cpp cpp/krylov/*.cpp cpp/linesearch/*.cpp
+     cpp/problem/*.cpp cpp/verify/*.cpp cpp/minimize/*.cpp cpp/stochastic/*.cpp)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS cpp/vector/*.cpp cpp/matrix/*.cpp cpp/precond/*.cpp)
+file(GLOB squares_sources CONFIGURE_DEPENDS cpp/residuals/*.cpp cpp/fit/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 file(GLOB bench_sources CONFIGURE_DEPENDS cpp/bench/*.cpp)
 list(FILTER binding_sources EXCLUDE REGEX "module.cpp$")
 
 # These never have to round as another kernel does, so they may use fused multiply-adds.
 set_source_files_properties(
-  cpp/matrix/blocks.cpp cpp/matrix/cholesky.cpp cpp/matrix/dense.cpp cpp/matrix/diagonals.cpp
-  cpp/matrix/mirrored_slices.cpp cpp/matrix/slices.cpp cpp/network/network.cpp
+  cpp/matrix/layouts/blocks.cpp cpp/precond/incomplete_cholesky.cpp cpp/matrix/dense.cpp cpp/matrix/layouts/diagonals.cpp
+  cpp/matrix/layouts/mirrored_slices.cpp cpp/matrix/layouts/slices.cpp cpp/network/network.cpp
   PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
 set(flags_baseline "")

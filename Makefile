@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find cpp python -type f -not -name '*.pyc')
 CPP := $(filter %pp,$(SOURCES)) $(wildcard benchmarks/*.cpp)
-ISA = $(subst avx512,avx2,$(shell $(BIN)/python -c 'from conjgrad._isa import ISA; print(ISA)'))
+ISA = $(subst avx512,avx2,$(shell $(BIN)/python -c 'from conjgrad._base.extension import ISA; print(ISA)'))
 
 .PHONY: demo test sanitize sanitize-threads lint format bench gpu microbench microbench-build clean
 

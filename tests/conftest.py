@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,15 @@ import pytest
 pytest.register_assert_rewrite("surfaces")
 
 
+def output_of(command, *, cwd=None, **variables):
+    """Runs a process that can import the test helpers."""
+    path = os.pathsep.join([str(Path(__file__).parent), *filter(None, [os.getenv("PYTHONPATH")])])
+    env = {**os.environ, "PYTHONPATH": path, **variables}
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=240)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
 @pytest.fixture
 def mpiexec():
     """Runs a script on some ranks of this machine; returns its output."""
@@ -17,27 +27,17 @@ def mpiexec():
     def run(ranks, script):
         launcher = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or "mpiexec"
         # With -m mpi4py, an uncaught exception aborts the job instead of hanging it.
-        command = [launcher, "-n", str(ranks), sys.executable, "-m", "mpi4py", script]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=240)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+        return output_of([launcher, "-n", str(ranks), sys.executable, "-m", "mpi4py", script])
 
     return run
 
 
 @pytest.fixture
-def run_python():
-    """Runs a script in a fresh interpreter that can import the test helpers; returns its output."""
+def run_python(request):
+    """Runs a script in a fresh interpreter, in the test's folder; returns its output."""
 
-    def run(script, **options):
-        done = subprocess.run(
-            [sys.executable, "-c", textwrap.dedent(script)],
-            **{"cwd": Path(__file__).parent, **options},
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout.strip()
+    def run(script, **variables):
+        command = [sys.executable, "-c", textwrap.dedent(script)]
+        return output_of(command, cwd=request.path.parent, **variables)
 
     return run

@@ -79,6 +79,11 @@ def scaled(fun, by=1.0, x_unit=1.0):
     return rescaled
 
 
+def cosines(u, v, metric):
+    lengths = [np.sqrt(np.einsum("ij,jk,ik->i", w, metric, w)) for w in (u, v)]
+    return u @ metric @ v.T / np.outer(*lengths)
+
+
 class Logged:
     """Remembers every evaluation."""
 

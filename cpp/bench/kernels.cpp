@@ -84,15 +84,17 @@ void rescale(benchmark::State& state) {
 
 // The two vector passes of a Jacobi-preconditioned linear step.
 template <class T>
-void turn(benchmark::State& state) {
+void update_direction(benchmark::State& state) {
   Vectors<T> on(state, 4);
-  measure<T>(state, 6, [&] { on.space.turn({on.v[0], 1e-3, on.v[1], 0.5, 1, on.v[2], on.v[3]}); });
+  measure<T>(state, 6, [&] {
+    on.space.update_direction({on.v[0], 1e-3, on.v[1], 0.5, 1, on.v[2], on.v[3]});
+  });
 }
 
 template <class T>
-void descend(benchmark::State& state) {
+void update_residual(benchmark::State& state) {
   Vectors<T> on(state, 3);
-  measure<T>(state, 4, [&] { on.space.descend(on.v[0], 1e-3, on.v[1], on.v[2]); });
+  measure<T>(state, 4, [&] { on.space.update_residual(on.v[0], 1e-3, on.v[1], on.v[2]); });
 }
 
 #define KERNEL(name, ...)                                           \
@@ -109,8 +111,8 @@ KERNEL(advance, 3);
 KERNEL(advance, 10);
 KERNEL(rescale, 3);
 KERNEL(rescale, 10);
-KERNEL(turn);
-KERNEL(descend);
+KERNEL(update_direction);
+KERNEL(update_residual);
 
 }  // namespace
 }  // namespace conjgrad::bench

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "bench/support.hpp"
-#include "solvers/stored_matrix.hpp"
+#include "precond/stored_matrix.hpp"
 
 namespace conjgrad::bench {
 namespace {

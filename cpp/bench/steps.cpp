@@ -4,10 +4,10 @@
 #include "bench/support.hpp"
 #include "linesearch/slope_search.hpp"
 #include "linesearch/value_search.hpp"
-#include "solvers/compiled_objective.hpp"
-#include "solvers/conjugate_direction.hpp"
-#include "solvers/line_descent.hpp"
-#include "solvers/secant_direction.hpp"
+#include "minimize/conjugate_direction.hpp"
+#include "minimize/lbfgs_direction.hpp"
+#include "minimize/line_descent.hpp"
+#include "problem/compiled_objective.hpp"
 
 namespace conjgrad::bench {
 namespace {
@@ -79,7 +79,7 @@ void step(benchmark::State& state, int memory) {
   if (memory == 0) {
     direction = std::make_unique<ConjugateDirection>(here, nullptr, Beta::hager_zhang, Restarts{});
   } else {
-    direction = std::make_unique<SecantDirection>(here, nullptr, memory, Restarts{});
+    direction = std::make_unique<LbfgsDirection>(here, nullptr, memory, Restarts{});
   }
   LineDescent descent(here, {}, std::move(direction), LineSearch::automatic);
   for (int k = 0; k < kSteps; ++k) descent.step();  // fills the memory, and faults its pages in

@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "matrix/scalar.hpp"
+#include "base/scalar.hpp"
 #include "vector/host_space.hpp"
 
 namespace conjgrad {
@@ -57,7 +57,7 @@ inline py::object converter(const char* name) {
 struct Placement {
   int threads = 1;
   py::object device = py::none();  // a DeviceSpace, or None for this process's memory
-  Team* team = nullptr;            // the caller keeps it alive
+  Communicator* comm = nullptr;    // the caller keeps it alive
   bool sliced = false;             // whether the vectors are cut up among the team
 };
 
@@ -91,13 +91,13 @@ class Arrays {
 class HostArrays final : public Arrays {
  public:
   HostArrays(const py::array& like, int threads, Workers workers = Workers::asleep,
-             Team* team = nullptr)
+             Communicator* comm = nullptr)
       : dtype_(like.dtype()),
         shape_(like.shape(), like.shape() + like.ndim()),
         bytes_(like.nbytes()),
         space_(visit_dtype(dtype_, [&]<class S>(S) -> std::unique_ptr<Space> {
           const Index size = like.size() * (kComplex<S> ? 2 : 1);
-          return std::make_unique<HostSpace<Real<S>>>(size, threads, workers, team);
+          return std::make_unique<HostSpace<Real<S>>>(size, threads, workers, comm);
         })) {}
 
   // For what works on the entries themselves.

@@ -3,8 +3,8 @@
 
 #include "bindings/arrays.hpp"
 #include "bindings/recycling.hpp"
-#include "solvers/objective.hpp"
-#include "solvers/run.hpp"
+#include "driver/run.hpp"
+#include "problem/objective.hpp"
 
 namespace conjgrad {
 

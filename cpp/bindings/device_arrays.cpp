@@ -47,7 +47,7 @@ class DeviceArrays final : public Arrays, private Space {
   Scalars measure(const char* operation, const auto&... arguments) const {
     return call(operation, arguments...).template cast<Scalars>();
   }
-  static Heading heading(const Scalars& totals) {
+  static DirectionStats stats(const Scalars& totals) {
     return {totals.at(0), totals.at(1), totals.at(2)};
   }
   [[noreturn]] static void refuse_bounds() { throw py::value_error("bounds need NumPy arrays"); }
@@ -67,7 +67,7 @@ class DeviceArrays final : public Arrays, private Space {
   void axis(const Vector& out, Index index) override { call("axis", out, index); }
   void copy(const Vector& out, const Vector& in) override { call("copy", out, in); }
   double dot(const Vector& a, const Vector& b) override { return measure("dot", a, b).at(0); }
-  double max_norm(const Vector& v) override { return measure("max_norm", v).at(0); }
+  double norm_inf(const Vector& v) override { return measure("max_norm", v).at(0); }
 
   void place(const Vector& out, const Vector& x, double step, const Vector& direction,
              const Box* box) override {
@@ -77,18 +77,19 @@ class DeviceArrays final : public Arrays, private Space {
   void project(const Vector&, const Vector&, const Vector&, const Box&) override {
     refuse_bounds();
   }
-  Confined confine(const Confine&) override { refuse_bounds(); }
+  ProjectedStats project_direction(const Projection&) override { refuse_bounds(); }
 
-  Heading combine(const Vector& out, std::span<const Term> terms, const Vector& gradient) override {
+  DirectionStats combine(const Vector& out, std::span<const Term> terms,
+                         const Vector& gradient) override {
     py::list weights, vectors;
     for (const auto& [weight, vector] : terms) {
       weights.append(weight);
       vectors.append(cell(*vector));
     }
-    return heading(measure("combine", out, weights, vectors, gradient));
+    return stats(measure("combine", out, weights, vectors, gradient));
   }
 
-  Moved advance(const Move& move) override {
+  StepProducts advance(const Move& move) override {
     const Scalars totals =
         measure("advance", move.x, move.gradient, move.change, move.direction, move.trial_gradient,
                 move.trial_step, move.ratio, move.unit, move.scaling, move.scaled, move.kept,
@@ -105,21 +106,21 @@ class DeviceArrays final : public Arrays, private Space {
     return totals[0];
   }
 
-  Heading normalize(const Normalize& job) override {
-    return heading(measure("normalize", job.update, job.mean, job.magnitude, job.gradient,
-                           job.momentum, job.persistence, job.rate, job.epsilon));
+  DirectionStats adam_update(const AdamUpdate& job) override {
+    return stats(measure("normalize", job.update, job.mean, job.magnitude, job.gradient,
+                         job.momentum, job.beta2, job.rate, job.epsilon));
   }
 
-  void turn(const Turn& turn) override {
-    call("turn", turn.x, turn.step, turn.direction, turn.beta, turn.unit, turn.z, turn.diagonal);
+  void update_direction(const DirectionUpdate& job) override {
+    call("turn", job.x, job.step, job.direction, job.beta, job.unit, job.z, job.diagonal);
   }
-  Squares descend(const Vector& residual, double step, const Vector& product,
-                  const Vector& diagonal) override {
+  Squares update_residual(const Vector& residual, double step, const Vector& product,
+                          const Vector& diagonal) override {
     const Scalars totals = measure("descend", residual, step, product, diagonal);
     return {totals.front(), totals.back()};
   }
 
-  void jitter(const Vector& out, const Vector& x, double at_zero) override {
+  void perturb(const Vector& out, const Vector& x, double at_zero) override {
     call("jitter", out, x, at_zero);
   }
   double coordinate_steps(const Vector& direction, double step, const Vector& gradient,
@@ -138,7 +139,7 @@ std::unique_ptr<Arrays> Arrays::like(const py::object& array, const Placement& p
                                      Workers workers) {
   if (!placement.device.is_none()) return std::make_unique<DeviceArrays>(placement.device);
   return std::make_unique<HostArrays>(array.cast<py::array>(), placement.threads, workers,
-                                      placement.sliced ? placement.team : nullptr);
+                                      placement.sliced ? placement.comm : nullptr);
 }
 
 }  // namespace conjgrad

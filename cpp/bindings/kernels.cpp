@@ -24,8 +24,8 @@ auto combine(Kernels self, py::array out, const Scalars& weights, const ArrayLis
   const auto vectors = lend_all(self, arrays, weights.size());
   std::vector<Term> terms;
   for (std::size_t j = 0; j < vectors.size(); ++j) terms.push_back({weights[j], &vectors[j]});
-  const Heading heading = self.space().combine(self.lend(out), terms, self.lend(g));
-  return std::tuple(heading.slope, heading.square, heading.reach);
+  const DirectionStats stats = self.space().combine(self.lend(out), terms, self.lend(g));
+  return std::tuple(stats.slope, stats.square, stats.norm_inf);
 }
 
 auto advance(Kernels self, py::array x, py::array g, py::array y, py::array d, py::array trial,
@@ -33,7 +33,7 @@ auto advance(Kernels self, py::array x, py::array g, py::array y, py::array d, p
              py::object kept, double kept_step, const ArrayList& past) {
   const auto directions = lend_all(self, past, past.size());
   Scalars past_g(past.size()), past_y(past.size());
-  const Moved m = self.space().advance(
+  const StepProducts m = self.space().advance(
       {self.lend(x), self.lend(g), self.lend(y), self.lend(d), self.lend(trial), step, ratio, unit,
        lend_optional(self, scaling), scaled, lend_optional(self, kept), kept_step,
        Past{directions, past_g, past_y}});
@@ -63,22 +63,22 @@ void register_kernels(py::module_& module) {
       .def("rescale", &rescale)
       .def("normalize",
            [](Kernels self, py::array update, py::array mean, py::array magnitude, py::array g,
-              double momentum, double persistence, double rate, double epsilon) {
-             const Heading heading =
-                 self.space().normalize({self.lend(update), self.lend(mean), self.lend(magnitude),
-                                         self.lend(g), momentum, persistence, rate, epsilon});
-             return std::tuple(heading.slope, heading.square, heading.reach);
+              double momentum, double beta2, double rate, double epsilon) {
+             const DirectionStats stats =
+                 self.space().adam_update({self.lend(update), self.lend(mean), self.lend(magnitude),
+                                           self.lend(g), momentum, beta2, rate, epsilon});
+             return std::tuple(stats.slope, stats.square, stats.norm_inf);
            })
       .def("turn",
            [](Kernels self, py::array x, double step, py::array d, double beta, double unit,
               py::array z, py::object diagonal) {
-             self.space().turn({self.lend(x), step, self.lend(d), beta, unit, self.lend(z),
-                                lend_optional(self, diagonal)});
+             self.space().update_direction({self.lend(x), step, self.lend(d), beta, unit,
+                                            self.lend(z), lend_optional(self, diagonal)});
            })
       .def("descend",
            [](Kernels self, py::array r, double step, py::array q, py::object diagonal) {
-             const auto [plain, weighted] = self.space().descend(self.lend(r), step, self.lend(q),
-                                                                 lend_optional(self, diagonal));
+             const auto [plain, weighted] = self.space().update_residual(
+                 self.lend(r), step, self.lend(q), lend_optional(self, diagonal));
              return std::pair(plain, weighted);
            })
       .def("fill", [](Kernels self, py::array out,
@@ -88,14 +88,14 @@ void register_kernels(py::module_& module) {
       .def("dot", [](Kernels self, py::array a,
                      py::array b) { return self.space().dot(self.lend(a), self.lend(b)); })
       .def("max_norm",
-           [](Kernels self, py::array v) { return self.space().max_norm(self.lend(v)); })
+           [](Kernels self, py::array v) { return self.space().norm_inf(self.lend(v)); })
       .def("place",
            [](Kernels self, py::array out, py::array x, double step, py::array d) {
              self.space().place(self.lend(out), self.lend(x), step, self.lend(d));
            })
       .def("jitter",
            [](Kernels self, py::array out, py::array x, double at_zero) {
-             self.space().jitter(self.lend(out), self.lend(x), at_zero);
+             self.space().perturb(self.lend(out), self.lend(x), at_zero);
            })
       .def("coordinate_steps",
            [](Kernels self, py::array d, double step, py::array g, py::array moved, double limit) {

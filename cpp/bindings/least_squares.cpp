@@ -3,7 +3,7 @@
 
 #include "bindings/callbacks.hpp"
 #include "bindings/source.hpp"
-#include "squares/fit.hpp"
+#include "fit/fit.hpp"
 
 namespace conjgrad {
 namespace {

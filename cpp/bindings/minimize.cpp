@@ -4,13 +4,13 @@
 #include "bindings/callbacks.hpp"
 #include "bindings/source.hpp"
 #include "bindings/state.hpp"
-#include "solvers/batch_descent.hpp"
-#include "solvers/conjugate_direction.hpp"
-#include "solvers/in_batches.hpp"
-#include "solvers/line_descent.hpp"
-#include "solvers/line_minimize.hpp"
-#include "solvers/rate_descent.hpp"
-#include "solvers/secant_direction.hpp"
+#include "minimize/conjugate_direction.hpp"
+#include "minimize/lbfgs_direction.hpp"
+#include "minimize/line_descent.hpp"
+#include "minimize/line_minimize.hpp"
+#include "problem/in_batches.hpp"
+#include "stochastic/batch_descent.hpp"
+#include "stochastic/rate_descent.hpp"
 
 namespace conjgrad {
 namespace {
@@ -21,7 +21,7 @@ class Minimizer {
   Minimizer(const py::object& x0, Source& source, py::object bounds,
             std::optional<BatchOptions> batches, Limits limits, const Placement& placement)
       : arrays_(Arrays::like(x0, placement)),
-        budget(limits, check_signals, placement.team),
+        budget(limits, check_signals, placement.comm),
         interpreted_(source.interpreted()),
         batches_(batches),
         bounds_(std::move(bounds)),
@@ -45,8 +45,8 @@ class Minimizer {
 
   void use_memory(int memory, int line_search, Index period, bool automatic) {
     if (memory < 1 || memory > kMaxMemory) throw py::value_error("memory is out of range");
-    use(std::make_unique<SecantDirection>(here, options_.preconditioner, memory,
-                                          Restarts{period, automatic}),
+    use(std::make_unique<LbfgsDirection>(here, options_.preconditioner, memory,
+                                         Restarts{period, automatic}),
         line_search);
   }
 
@@ -68,13 +68,13 @@ class Minimizer {
 
   py::dict export_state() {
     StateWriter writer(arrays);
-    descent().exchange(writer);
+    descent().serialize(writer);
     return writer.state;
   }
 
   void import_state(py::dict state) {
     StateReader reader(arrays, std::move(state));
-    descent().exchange(reader);
+    descent().serialize(reader);
   }
 
   int run(const py::object& observer, bool history) {
@@ -166,8 +166,9 @@ class Minimizer {
 void register_minimize(py::module_& module) {
   module.attr("MAX_MEMORY") = kMaxMemory;
   py::class_<Placement>(module, "Placement", py::module_local())
-      .def(py::init<int, py::object, Team*, bool>(), py::arg(), py::arg("device") = py::none(),
-           py::arg("team") = py::none(), py::arg("sliced") = false, py::keep_alive<1, 4>());
+      .def(py::init<int, py::object, Communicator*, bool>(), py::arg(),
+           py::arg("device") = py::none(), py::arg("team") = py::none(), py::arg("sliced") = false,
+           py::keep_alive<1, 4>());
   py::class_<Limits>(module, "Limits", py::module_local()).def(py::init<Index, Index, double>());
   py::class_<BatchOptions>(module, "Batches", py::module_local())
       .def(py::init<Index, Index, std::optional<std::uint64_t>>());

@@ -6,7 +6,7 @@ void register_sources(pybind11::module_& module);
 void register_minimize(pybind11::module_& module);
 void register_least_squares(pybind11::module_& module);
 void register_network(pybind11::module_& module);
-void register_team(pybind11::module_& module);
+void register_communicator(pybind11::module_& module);
 void register_solve(pybind11::module_& module);
 void register_kernels(pybind11::module_& module);
 }  // namespace conjgrad
@@ -28,7 +28,7 @@ PYBIND11_MODULE(CONJGRAD_MODULE, module) {
   conjgrad::register_minimize(module);
   conjgrad::register_least_squares(module);
   conjgrad::register_network(module);
-  conjgrad::register_team(module);
+  conjgrad::register_communicator(module);
   conjgrad::register_solve(module);
   conjgrad::register_kernels(module);
 }

@@ -2,8 +2,8 @@
 #include <array>
 
 #include "bindings/callbacks.hpp"
-#include "solvers/linear_descent.hpp"
-#include "solvers/stored_matrix.hpp"
+#include "krylov/cg.hpp"
+#include "precond/stored_matrix.hpp"
 
 namespace conjgrad {
 namespace {
@@ -55,15 +55,15 @@ class Solver {
   // `A` is a Matrix or a callable. `preconditioner` is a PreconditionerKind, a callable, or an
   // array of factors.
   Solver(py::object A, const py::object& b, const py::object& x0, const py::object& preconditioner,
-         bool conjugate, bool reckless, double rtol, double atol, Limits limits,
+         bool conjugate, bool allow_indefinite, double rtol, double atol, Limits limits,
          const Placement& placement)
       : interpreted_(!py::isinstance<Matrix>(A) || !py::isinstance<py::int_>(preconditioner)),
         arrays_(Arrays::like(b, placement, interpreted_ ? Workers::asleep : Workers::awake)),
-        budget(limits, check_signals, placement.team),
+        budget(limits, check_signals, placement.comm),
         kept_(py::make_tuple(A, b, preconditioner)),
         exchange_(arrays) {
     Space& space = arrays.space();
-    LinearOptions options{rtol, atol, conjugate, reckless};
+    LinearOptions options{rtol, atol, conjugate, allow_indefinite};
     const bool built_in = py::isinstance<py::int_>(preconditioner);
     if (!built_in && !PyCallable_Check(preconditioner.ptr())) {
       options.preconditioning.diagonal = arrays.lend(preconditioner);
@@ -161,7 +161,7 @@ void register_solve(py::module_& module) {
       .def(py::init<py::object, const py::object&, const py::object&, const py::object&, bool, bool,
                     double, double, Limits, const Placement&>(),
            py::arg("A"), py::arg("b"), py::arg("x0"), py::arg("preconditioner"),
-           py::arg("conjugate"), py::arg("reckless"), py::arg("rtol"), py::arg("atol"),
+           py::arg("conjugate"), py::arg("allow_indefinite"), py::arg("rtol"), py::arg("atol"),
            py::arg("limits"), py::arg("placement"), py::keep_alive<1, 11>())
       .def("run", &Solver::run)
       .def("history", &Solver::history)

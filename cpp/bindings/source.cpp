@@ -1,8 +1,8 @@
 #include "bindings/source.hpp"
 
 #include "bindings/callbacks.hpp"
-#include "solvers/compiled_objective.hpp"
-#include "solvers/differences.hpp"
+#include "problem/compiled_objective.hpp"
+#include "problem/differences.hpp"
 
 namespace conjgrad {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bindings/arrays.hpp"
-#include "solvers/objective.hpp"
+#include "problem/objective.hpp"
 
 namespace conjgrad {
 

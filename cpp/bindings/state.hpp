@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bindings/arrays.hpp"
-#include "solvers/archive.hpp"
+#include "driver/archive.hpp"
 
 namespace conjgrad {
 

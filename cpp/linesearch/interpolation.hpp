@@ -24,7 +24,7 @@ inline double cubic_minimum(const Sample& a, const Sample& b) {
 
 // From the tangent at a plus c * step^power, if power > 3. A cubic cannot follow such a wall, and
 // would come back from a long overshoot by only a third at a time.
-inline double wall_minimum(const Sample& a, const Sample& b) {
+inline double power_law_minimum(const Sample& a, const Sample& b) {
   const double width = b.step - a.step;
   const double power = width * (b.slope - a.slope) / (b.value - a.value - width * a.slope);
   if (!(power > 3 && b.slope > 0)) return kNaN;
@@ -34,8 +34,8 @@ inline double wall_minimum(const Sample& a, const Sample& b) {
 // The model that suits: values are used only where they say more than noise does.
 inline double predicted_minimum(const Sample& a, const Sample& b, double noise) {
   if (std::abs(trapezoid_error(a, b)) <= noise) return secant_minimum(a, b);
-  const double at_wall = b.step > a.step && b.value > a.value ? wall_minimum(a, b) : kNaN;
-  return std::isnan(at_wall) ? cubic_minimum(a, b) : at_wall;
+  const double power_law = b.step > a.step && b.value > a.value ? power_law_minimum(a, b) : kNaN;
+  return std::isnan(power_law) ? cubic_minimum(a, b) : power_law;
 }
 
 }  // namespace conjgrad

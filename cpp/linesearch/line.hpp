@@ -55,9 +55,9 @@ struct Search {
   double horizon = kInfinity;   // a line that still falls here is taken to fall for ever
   double x_size = 0;            // the step that moves x by its own size
   double short_step = 0;        // one too short to cross a hump
-  double blurred_step = 0;      // the longest that the rounding of the start's value could hide
+  double unresolved_step = 0;   // the longest that the rounding of the start's value could hide
   bool cautious = false;        // lengthen steps slowly, to find the nearest minimum
-  bool guessed = false;         // whether the origin was interpolated, and so may be wrong
+  bool interpolated = false;    // whether the origin was interpolated, and so may be wrong
   double epsilon = 0;           // the precision of x
 };
 
@@ -79,7 +79,7 @@ struct Found {
 };
 
 // A factor that crosses any number of decades in a few trials, counted by `misses`.
-inline double haste(int misses) { return std::exp2(2 * std::max(1, misses - 4)); }
+inline double expansion(int misses) { return std::exp2(2 * std::max(1, misses - 4)); }
 
 // The factors by which to lengthen a step that keeps falling short. Only where the line shows no
 // bend, or has fallen for very long, is there no well to jump.
@@ -89,7 +89,7 @@ class Growth {
 
   double next(bool straight) {
     straight_ = straight ? straight_ + 1 : 0;
-    return ++misses_ > 40 ? haste(misses_ - 36) : straight ? haste(straight_) : gentle_;
+    return ++misses_ > 40 ? expansion(misses_ - 36) : straight ? expansion(straight_) : gentle_;
   }
 
  private:

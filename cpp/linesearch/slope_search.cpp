@@ -15,7 +15,8 @@ class Bracket {
 
   // The next sample; nothing once the search can go no further.
   std::optional<Sample> next() {
-    if (trials_ >= kMaxTrials || collapsed() || unbounded() || misled()) return std::nullopt;
+    if (trials_ >= kMaxTrials || collapsed() || unbounded() || origin_suspect())
+      return std::nullopt;
     affordable_ = line_.affordable();
     if (!affordable_) return std::nullopt;
     const double step = trials_ == 0 ? search_.first_step : high_ ? inner_step() : outer_step();
@@ -50,7 +51,7 @@ class Bracket {
     if (lower && (!best_ || better(last_, *best_))) best_ = last_;
     const bool flatter = std::abs(last_.slope) < std::abs(before_last_.slope) / 4;
     slow_trials_ = width() > width_before / 2 && !flatter ? slow_trials_ + 1 : 0;
-    walls_ = last_.finite() ? 0 : walls_ + 1;
+    not_finite_ = last_.finite() ? 0 : not_finite_ + 1;
   }
 
   bool at_cap() const { return low_.step >= search_.max_step; }
@@ -73,7 +74,7 @@ class Bracket {
   Found give_up() {
     if (!affordable_) return {Ending::unaffordable};
     if (unbounded()) return {Ending::unbounded};
-    if (misled()) return {Ending::unresolved};
+    if (origin_suspect()) return {Ending::unresolved};
     const Sample& origin = search_.origin;
     const Ending cause = obstacle();
     if (best_ && (best_->value < origin.value - noise() ||
@@ -96,10 +97,10 @@ class Bracket {
     if (!high_) return Ending::unresolved;
     if (!high_->finite()) return Ending::blocked;
     // Either the line falls at both ends, or the slopes led away from the lowest value.
-    const bool astray = best_ && best_->value < low_.value - 1e3 * noise() &&
-                        best_->step - high_->step > search_.short_step;
-    return astray || (contradicted_ && high_->slope < 0) ? Ending::contradicted
-                                                         : Ending::unresolved;
+    const bool left_behind = best_ && best_->value < low_.value - 1e3 * noise() &&
+                             best_->step - high_->step > search_.short_step;
+    return left_behind || (contradicted_ && high_->slope < 0) ? Ending::contradicted
+                                                              : Ending::unresolved;
   }
 
   // Rises within noise must not add up.
@@ -115,7 +116,7 @@ class Bracket {
   }
 
   // A search that only ever backs toward a guessed origin is chasing that guess's error.
-  bool misled() const { return search_.guessed && trials_ >= 4 && low_.step == 0; }
+  bool origin_suspect() const { return search_.interpolated && trials_ >= 4 && low_.step == 0; }
 
   // Small entries of x resolve finer steps than its largest does, so they get a few trials more.
   bool collapsed() const {
@@ -136,7 +137,8 @@ class Bracket {
   }
 
   double inner_step() const {
-    if (!high_->finite()) return low_.step + width() / (low_.step > 0 ? 2 : haste(walls_ + 3));
+    if (!high_->finite())
+      return low_.step + width() / (low_.step > 0 ? 2 : expansion(not_finite_ + 3));
     const auto inside = [&](double step) { return step > low_.step && step < high_->step; };
     if (slow_trials_ < 2) {
       // The last two samples are the most local, and converge fastest.
@@ -164,10 +166,11 @@ class Bracket {
     const bool falling = std::abs(last_.slope - low_.slope) < steepest / 2;
     const bool slight = misfit < 100 * noise_.relative * std::abs(low_.value);
     const bool erratic = falling && (rise == 0 || rise > 4 * stride * steepest);
-    const bool from_guess = search_.guessed && low_.step == 0;  // which has an error of its own
-    const bool local = (slight || (erratic && !from_guess)) && stride < search_.short_step;
+    const bool from_interpolated =
+        search_.interpolated && low_.step == 0;  // which has an error of its own
+    const bool local = (slight || (erratic && !from_interpolated)) && stride < search_.short_step;
     // A value near zero may be a difference of terms as large as ever, as cosh(x) - 1 is.
-    const bool cancelling = misfit < noise_.cancelled && stride < search_.blurred_step;
+    const bool cancelling = misfit < noise_.cancelled && stride < search_.unresolved_step;
     if ((local || cancelling) && misfit < noise_.ceiling) {
       noise_.observed = (erratic ? 4 : 2) * misfit;
       if (high_ && no_higher(*high_) && high_->slope < 0) high_.reset();  // noise had set it
@@ -185,14 +188,14 @@ class Bracket {
   Growth growth_{search_.cautious};
   int trials_ = 0;
   int slow_trials_ = 0;  // in a row, that hardly narrowed the bracket
-  int walls_ = 0;        // samples in a row that were not finite
+  int not_finite_ = 0;   // samples in a row that were not finite
   bool affordable_ = true;
   bool contradicted_ = false;
 };
 
 }  // namespace
 
-Found wolfe_search(Line& line, const Search& search, Noise& noise, double flatness,
+Found wolfe_search(Line& line, const Search& search, Noise& noise, double c2,
                    OneEvaluationRule* shortcut) {
   Bracket bracket(line, search, noise);
   while (const auto trial = bracket.next()) {
@@ -201,7 +204,7 @@ Found wolfe_search(Line& line, const Search& search, Noise& noise, double flatne
       if (ratio && *ratio * trial->step <= search.max_step) return {Ending::found, *trial, *ratio};
     }
     const bool lower = bracket.falls_enough(*trial);
-    if (lower && std::abs(trial->slope) <= -flatness * search.origin.slope) {
+    if (lower && std::abs(trial->slope) <= -c2 * search.origin.slope) {
       return {Ending::found, *trial};
     }
     bracket.narrow(lower);

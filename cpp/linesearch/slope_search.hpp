@@ -7,10 +7,10 @@
 
 namespace conjgrad {
 
-// Stops where the value has fallen enough and |slope| <= flatness * |origin's slope|. A value
+// Stops where the value has fallen enough and |slope| <= c2 * |origin's slope|. A value
 // within noise of enough counts, which gives Hager and Zhang's approximate Wolfe conditions
 // (SIAM J. Optim. 16, 2005). With a `shortcut`, it also stops wherever that rule applies.
-Found wolfe_search(Line& line, const Search& search, Noise& noise, double flatness,
+Found wolfe_search(Line& line, const Search& search, Noise& noise, double c2,
                    OneEvaluationRule* shortcut = nullptr);
 
 // Stops where the slope vanishes, to working precision.

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "vector/pool.hpp"
+#include "base/pool.hpp"
 
 namespace conjgrad {
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "matrix/scalar.hpp"
-#include "vector/memory.hpp"
+#include "base/memory.hpp"
+#include "base/scalar.hpp"
 
 namespace conjgrad {
 

@@ -7,8 +7,8 @@
 #include <xmmintrin.h>
 #endif
 
+#include "base/pool.hpp"
 #include "network/block.hpp"
-#include "vector/pool.hpp"
 
 namespace conjgrad {
 namespace {
@@ -39,8 +39,8 @@ double work_per_row(const Architecture& net, const Table& inputs) {
 }  // namespace
 
 template <class T>
-struct Network<T>::Seat {
-  Seat(const Architecture& net, bool sparse) : block(net, sparse) {}
+struct Network<T>::Workspace {
+  Workspace(const Architecture& net, bool sparse) : block(net, sparse) {}
 
   Block block;
   alignas(64) std::atomic<bool> taken = false;
@@ -73,8 +73,8 @@ Index Network<T>::count_parts(Index rows) const {
 template <class T>
 template <class Visit>
 void Network<T>::for_blocks(Selection rows, Index parts, const Visit& visit) {
-  while (std::ssize(seats_) < std::min<Index>(threads_, parts)) {
-    seats_.push_back(std::make_unique<Seat>(architecture_, inputs_.sparse()));
+  while (std::ssize(workspaces_) < std::min<Index>(threads_, parts)) {
+    workspaces_.push_back(std::make_unique<Workspace>(architecture_, inputs_.sparse()));
   }
   // Rounds of some hundredths of a second, between which an interrupt gets through.
   constexpr int strip_rows = Sheet<T>::kStripRows;
@@ -89,21 +89,22 @@ void Network<T>::for_blocks(Selection rows, Index parts, const Visit& visit) {
     };
     pool::for_blocks(parts, threads_, [&](Index part) {
       [[maybe_unused]] const FlushSubnormals flushing;
-      Seat& seat = take_seat();
+      Workspace& workspace = take_workspace();
       for (Index begin = bound(part), end = bound(part + 1); begin < end; begin += kBlockRows) {
-        visit(seat.block, part, round.part(begin, std::min(begin + kBlockRows, end)));
+        visit(workspace.block, part, round.part(begin, std::min(begin + kBlockRows, end)));
       }
-      seat.taken.store(false, std::memory_order_release);
+      workspace.taken.store(false, std::memory_order_release);
     });
   }
 }
 
 // A thread tries the seat that it had last, which its cache still holds.
 template <class T>
-Network<T>::Seat& Network<T>::take_seat() {
+Network<T>::Workspace& Network<T>::take_workspace() {
   static thread_local std::size_t last = 0;
-  while (seats_[last %= seats_.size()]->taken.exchange(true, std::memory_order_acquire)) ++last;
-  return *seats_[last];
+  while (workspaces_[last %= workspaces_.size()]->taken.exchange(true, std::memory_order_acquire))
+    ++last;
+  return *workspaces_[last];
 }
 
 template <class T>

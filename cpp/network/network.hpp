@@ -8,8 +8,8 @@
 #include <memory>
 #include <vector>
 
+#include "base/memory.hpp"
 #include "network/table.hpp"
-#include "vector/memory.hpp"
 
 namespace conjgrad {
 
@@ -53,12 +53,12 @@ class Network {
 
  private:
   class Block;
-  struct Seat;
+  struct Workspace;
 
   Index count_parts(Index rows) const;
   template <class Visit>
   void for_blocks(Selection rows, Index parts, const Visit& visit);
-  Seat& take_seat();
+  Workspace& take_workspace();
   double average(T* gradient, const T* weights, Index parts, double rows, double l2);
 
   Architecture architecture_;
@@ -66,7 +66,7 @@ class Network {
   double work_per_row_;
   int threads_;
   std::function<void()> interrupt_;
-  std::vector<std::unique_ptr<Seat>> seats_;  // a block's memory, for each thread at work
+  std::vector<std::unique_ptr<Workspace>> workspaces_;  // a block's memory, for each thread at work
 
   // The rows are summed in parts that depend on the problem alone.
   std::vector<Buffer<double>> sums_;  // each part's gradient, and then its loss

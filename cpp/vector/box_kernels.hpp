@@ -9,7 +9,7 @@
 namespace conjgrad {
 
 // One pack of each bound.
-struct Walls {
+struct BoundPacks {
   Pack lower, upper;
 
   Pack clip(Pack x) const { return x < lower ? lower : x > upper ? upper : x; }
@@ -28,7 +28,7 @@ class HostBox {
         lower_(box.lower.uniform),
         upper_(box.upper.uniform) {}
 
-  Walls operator()(auto at) const {
+  BoundPacks operator()(auto at) const {
     return {lowers_ ? at(lowers_) : broadcast(lower_), uppers_ ? at(uppers_) : broadcast(upper_)};
   }
 
@@ -52,29 +52,29 @@ void with_box(const Box* box, const Kernel& kernel) {
 
 // Reads d, x, g and the bounds; writes d.
 template <class T>
-[[gnu::flatten]] void confine_block(const Confine& job, Index begin, Index end, double* out) {
+[[gnu::flatten]] void project_block(const Projection& job, Index begin, Index end, double* out) {
   T* const direction = entries<T>(job.direction);
   const T *const point = entries<T>(job.x), *const gradient = entries<T>(job.gradient);
   const HostBox<T> box(*job.box);
   // Aimed a little past the wall, so that rounding never leaves a variable just short of it.
   const double beyond = 1 + 4 * std::numeric_limits<T>::epsilon(), per_step = 1 / job.step;
   const bool cut = job.cut;
-  Pack reach{}, tightness{}, slope{}, square{}, cut_slope{};
+  Pack d_norm{}, tightness{}, slope{}, square{}, cut_slope{};
   for_packs(begin, end, [&](auto at) {
     const Pack x = at(point), g = at(gradient), given = at(direction);
-    const Walls walls = box(at);
-    const Pack free = (walls.stop(x, -g) | walls.stop(x, given)) ? Pack{} : given;
-    const Pack gap = beyond * ((free > 0 ? walls.upper : walls.lower) - x);
+    const BoundPacks limits = box(at);
+    const Pack free = (limits.stop(x, -g) | limits.stop(x, given)) ? Pack{} : given;
+    const Pack gap = beyond * ((free > 0 ? limits.upper : limits.lower) - x);
     const Pack shortened = abs(free) > abs(per_step * gap) ? per_step * gap : free;
     const Pack d = cut ? shortened : free;
-    reach = max(reach, abs(d));
+    d_norm = max(d_norm, abs(d));
     tightness = max(tightness, d != 0 ? d / gap : Pack{});
     slope += d * g;
     square += d * d;
     cut_slope += shortened * g;
     at.store(direction, d);
   });
-  for (const Pack largest : {reach, tightness}) *out++ = lane_max(largest);
+  for (const Pack largest : {d_norm, tightness}) *out++ = lane_max(largest);
   for (const Pack sum : {slope, square, cut_slope}) *out++ = lane_sum(sum);
 }
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "vector/memory.hpp"
+#include "base/memory.hpp"
 #include "vector/step_kernels.hpp"
 
 namespace conjgrad {
@@ -32,7 +32,7 @@ void HostSpace<T>::fill(const Vector& out, double value) {
 template <class T>
 void HostSpace<T>::axis(const Vector& out, Index index) {
   fill(out, 0);
-  const Index local = index - (team_ ? team_->offset : 0);
+  const Index local = index - (comm_ ? comm_->offset : 0);
   if (local >= 0 && local < size_) entries<T>(out)[local] = 1;
 }
 
@@ -59,7 +59,7 @@ double HostSpace<T>::dot(const Vector& a, const Vector& b) {
 }
 
 template <class T>
-double HostSpace<T>::max_norm(const Vector& v) {
+double HostSpace<T>::norm_inf(const Vector& v) {
   const T* const data = entries<T>(v);
   const auto totals = sweep_.reduce(1, 1, [=](Index begin, Index end, double* out) {
     Pack largest{}, zero_or_nan{};
@@ -100,25 +100,26 @@ void HostSpace<T>::project(const Vector& out, const Vector& gradient, const Vect
 }
 
 template <class T>
-Confined HostSpace<T>::confine(const Confine& job) {
+ProjectedStats HostSpace<T>::project_direction(const Projection& job) {
   const auto totals = sweep_.reduce(
-      2, 3, [&](Index begin, Index end, double* row) { confine_block<T>(job, begin, end, row); });
-  return {{.slope = totals[2], .square = totals[3], .reach = totals[0]}, 1 / totals[1], totals[4]};
+      2, 3, [&](Index begin, Index end, double* row) { project_block<T>(job, begin, end, row); });
+  return {
+      {.slope = totals[2], .square = totals[3], .norm_inf = totals[0]}, 1 / totals[1], totals[4]};
 }
 
 template <class T>
-Heading HostSpace<T>::combine(const Vector& out, std::span<const Term> terms,
-                              const Vector& gradient) {
+DirectionStats HostSpace<T>::combine(const Vector& out, std::span<const Term> terms,
+                                     const Vector& gradient) {
   const auto totals = with_length(terms.size(), [&](auto count) {
     return sweep_.reduce(1, 2, [&](Index begin, Index end, double* row) {
       combine_block(entries<T>(out), terms, count, entries<T>(gradient), begin, end, row);
     });
   });
-  return {.slope = totals[1], .square = totals[2], .reach = totals[0]};
+  return {.slope = totals[1], .square = totals[2], .norm_inf = totals[0]};
 }
 
 template <class T>
-Moved HostSpace<T>::advance(const Move& move) {
+StepProducts HostSpace<T>::advance(const Move& move) {
   const std::size_t past = move.past.directions.size();
   const auto totals = with_length(past, [&](auto count) {
     return sweep_.reduce(2, 7 + 2 * past, [&](Index begin, Index end, double* row) {
@@ -143,17 +144,17 @@ double HostSpace<T>::rescale(const Rescale& job) {
 }
 
 template <class T>
-Heading HostSpace<T>::normalize(const Normalize& job) {
+DirectionStats HostSpace<T>::adam_update(const AdamUpdate& job) {
   const auto totals = sweep_.reduce(
-      1, 2, [&](Index begin, Index end, double* row) { normalize_block<T>(job, begin, end, row); });
-  return {.slope = totals[1], .square = totals[2], .reach = totals[0]};
+      1, 2, [&](Index begin, Index end, double* row) { adam_block<T>(job, begin, end, row); });
+  return {.slope = totals[1], .square = totals[2], .norm_inf = totals[0]};
 }
 
 template <class T>
-void HostSpace<T>::turn(const Turn& turn) {
-  T *const x = entries<T>(turn.x), *const direction = entries<T>(turn.direction);
-  const T *const z = entries<T>(turn.z), *const diagonal = entries<T>(turn.diagonal);
-  const double step = turn.step, beta = turn.beta, unit = turn.unit;
+void HostSpace<T>::update_direction(const DirectionUpdate& job) {
+  T *const x = entries<T>(job.x), *const direction = entries<T>(job.direction);
+  const T *const z = entries<T>(job.z), *const diagonal = entries<T>(job.diagonal);
+  const double step = job.step, beta = job.beta, unit = job.unit;
   sweep_.apply([=](Index begin, Index end) {
     for_packs(begin, end, [=](auto at) {
       const Pack d = at(direction);
@@ -164,8 +165,8 @@ void HostSpace<T>::turn(const Turn& turn) {
 }
 
 template <class T>
-Squares HostSpace<T>::descend(const Vector& residual, double step, const Vector& product,
-                              const Vector& diagonal) {
+Squares HostSpace<T>::update_residual(const Vector& residual, double step, const Vector& product,
+                                      const Vector& diagonal) {
   T* const data = entries<T>(residual);
   const T *const q = entries<T>(product), *const weights = entries<T>(diagonal);
   const auto totals = sweep_.reduce(0, 2, [=](Index begin, Index end, double* out) {
@@ -183,10 +184,10 @@ Squares HostSpace<T>::descend(const Vector& residual, double step, const Vector&
 }
 
 template <class T>
-void HostSpace<T>::jitter(const Vector& out, const Vector& x, double at_zero) {
+void HostSpace<T>::perturb(const Vector& out, const Vector& x, double at_zero) {
   T* const result = entries<T>(out);
   const T* const base = entries<T>(x);
-  const Index offset = team_ ? team_->offset : 0;
+  const Index offset = comm_ ? comm_->offset : 0;
   sweep_.apply([=](Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
       result[i] = (base[i] != 0 ? std::abs(base[i]) : T(at_zero)) * random_factor(offset + i);

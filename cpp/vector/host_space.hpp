@@ -20,10 +20,11 @@ template <class T>
 class HostSpace final : public Space {
  public:
   // With a team, `size` is that of this process's slice, and every reduction is over all slices.
-  HostSpace(Index size, int threads, Workers workers = Workers::asleep, Team* team = nullptr)
-      : size_(size), team_(team), sweep_(size, threads, workers, team) {}
+  HostSpace(Index size, int threads, Workers workers = Workers::asleep,
+            Communicator* comm = nullptr)
+      : size_(size), comm_(comm), sweep_(size, threads, workers, comm) {}
 
-  Index size() const override { return team_ ? team_->whole_size : size_; }
+  Index size() const override { return comm_ ? comm_->whole_size : size_; }
   Index local_size() const { return size_; }
   double epsilon() const override { return std::numeric_limits<T>::epsilon(); }
 
@@ -32,25 +33,26 @@ class HostSpace final : public Space {
   void axis(const Vector& out, Index index) override;
   void copy(const Vector& out, const Vector& in) override;
   double dot(const Vector& a, const Vector& b) override;
-  double max_norm(const Vector& v) override;
+  double norm_inf(const Vector& v) override;
   void place(const Vector& out, const Vector& x, double step, const Vector& direction,
              const Box* box = nullptr) override;
   void project(const Vector& out, const Vector& gradient, const Vector& x, const Box& box) override;
-  Confined confine(const Confine& confine) override;
-  Heading combine(const Vector& out, std::span<const Term> terms, const Vector& gradient) override;
-  Moved advance(const Move& move) override;
+  ProjectedStats project_direction(const Projection& project_direction) override;
+  DirectionStats combine(const Vector& out, std::span<const Term> terms,
+                         const Vector& gradient) override;
+  StepProducts advance(const Move& move) override;
   double rescale(const Rescale& rescale) override;
-  Heading normalize(const Normalize& normalize) override;
-  void turn(const Turn& turn) override;
-  Squares descend(const Vector& residual, double step, const Vector& product,
-                  const Vector& diagonal) override;
-  void jitter(const Vector& out, const Vector& x, double at_zero) override;
+  DirectionStats adam_update(const AdamUpdate& adam_update) override;
+  void update_direction(const DirectionUpdate& job) override;
+  Squares update_residual(const Vector& residual, double step, const Vector& product,
+                          const Vector& diagonal) override;
+  void perturb(const Vector& out, const Vector& x, double at_zero) override;
   double coordinate_steps(const Vector& direction, double step, const Vector& gradient,
                           const Vector& moved_gradient, double limit) override;
 
  private:
   Index size_;
-  Team* team_;
+  Communicator* comm_;
   Sweep sweep_;
 };
 

@@ -32,10 +32,10 @@ struct Term {
 };
 
 // What a line search needs to know about a direction d.
-struct Heading {
-  double slope = 0;   // g·d
-  double square = 0;  // d·d
-  double reach = 0;   // max |d|
+struct DirectionStats {
+  double slope = 0;     // g·d
+  double square = 0;    // d·d
+  double norm_inf = 0;  // max |d|
 };
 
 struct Box {
@@ -49,7 +49,7 @@ struct Box {
 // Keeps a direction within a box. A variable at a bound stays there if the gradient or the
 // direction leads outward. With `cut`, each entry is also shortened so that `step` just reaches its
 // bound, if it would pass it.
-struct Confine {
+struct Projection {
   Vector direction = {};
   Vector x = {};
   Vector gradient = {};
@@ -58,10 +58,10 @@ struct Confine {
   bool cut = false;
 };
 
-struct Confined {
-  Heading heading;
-  double room;       // the step that reaches the first bound
-  double cut_slope;  // the slope with `cut`, whether or not that was asked for
+struct ProjectedStats {
+  DirectionStats stats;
+  double max_feasible_step;  // the step that reaches the first bound
+  double cut_slope;          // the slope with `cut`, whether or not that was asked for
 };
 
 // Earlier directions, and the places for their products with the new g and y.
@@ -83,7 +83,7 @@ struct Move {
   double ratio = 1;
   double unit = 1;      // weights each product of two gradients, lest it overflow
   Vector scaling = {};  // optional; a diagonal metric to measure the step in as well
-  bool scaled = false;  // whether Moved's H is unit * diag(scaling), or just unit
+  bool scaled = false;  // whether StepProducts's H is unit * diag(scaling), or just unit
   Vector kept = {};     // optional; receives the old x + kept_step * d
   double kept_step = 0;
   Past past = {};
@@ -94,7 +94,7 @@ struct Move {
 };
 
 // The products after a Move, with g the new gradient.
-struct Moved {
+struct StepProducts {
   double x_norm = 0;         // max |x|
   double gradient_norm = 0;  // max |g|
   double dg = 0;             // d·g
@@ -106,8 +106,8 @@ struct Moved {
   double scaled_dd = 0;      // d·(d / scaling)
 };
 
-// From totals in Moved's order, followed by those for `past`, which are put in their places.
-inline Moved unpack(std::span<const double> totals, const Past& past) {
+// From totals in StepProducts's order, followed by those for `past`, which are put in their places.
+inline StepProducts unpack(std::span<const double> totals, const Past& past) {
   const std::size_t count = past.directions.size();
   std::ranges::copy(totals.subspan(9, count), past.dot_gradient.begin());
   std::ranges::copy(totals.subspan(9 + count), past.dot_change.begin());
@@ -133,22 +133,22 @@ struct Rescale {
 };
 
 // Adam's update, from running means of the gradient and of its square:
-//   mean += (1 - momentum) * (g - mean), magnitude² += (1 - persistence) * (g² - magnitude²),
+//   mean += (1 - momentum) * (g - mean), magnitude² += (1 - beta2) * (g² - magnitude²),
 //   update = -rate * mean / (magnitude + epsilon).
-struct Normalize {
+struct AdamUpdate {
   Vector update = {};
   Vector mean = {};
   Vector magnitude = {};  // a root, which unlike a square stays within float32's range
   Vector gradient = {};
   double momentum = 0;
-  double persistence = 0;
+  double beta2 = 0;
   double rate = 0;
   double epsilon = 0;
 };
 
 // Linear CG's new direction, with the last step's move of x put off until this pass:
 //   x += step * direction, direction = beta * direction + unit * diagonal * z.
-struct Turn {
+struct DirectionUpdate {
   Vector x = {};
   double step = 0;
   Vector direction = {};
@@ -187,30 +187,30 @@ class Space {
 
   virtual double dot(const Vector& a, const Vector& b) = 0;
   // NaN if any entry is not finite.
-  virtual double max_norm(const Vector& v) = 0;
+  virtual double norm_inf(const Vector& v) = 0;
   // out = x + step * direction, clipped to the box if there is one.
   virtual void place(const Vector& out, const Vector& x, double step, const Vector& direction,
                      const Box* box = nullptr) = 0;
   // out = the gradient, but zero where it holds x against a bound.
   virtual void project(const Vector& out, const Vector& gradient, const Vector& x,
                        const Box& box) = 0;
-  virtual Confined confine(const Confine& confine) = 0;
+  virtual ProjectedStats project_direction(const Projection& project_direction) = 0;
   // out = the sum of the terms, of which it may be one.
-  virtual Heading combine(const Vector& out, std::span<const Term> terms,
-                          const Vector& gradient) = 0;
-  virtual Moved advance(const Move& move) = 0;
+  virtual DirectionStats combine(const Vector& out, std::span<const Term> terms,
+                                 const Vector& gradient) = 0;
+  virtual StepProducts advance(const Move& move) = 0;
   // Returns y·Hy in the new metric.
   virtual double rescale(const Rescale& rescale) = 0;
-  virtual Heading normalize(const Normalize& normalize) = 0;
+  virtual DirectionStats adam_update(const AdamUpdate& adam_update) = 0;
 
-  virtual void turn(const Turn& turn) = 0;
+  virtual void update_direction(const DirectionUpdate& job) = 0;
   // residual -= step * product
-  virtual Squares descend(const Vector& residual, double step, const Vector& product,
-                          const Vector& diagonal) = 0;
+  virtual Squares update_residual(const Vector& residual, double step, const Vector& product,
+                                  const Vector& diagonal) = 0;
 
   // out = x, or at_zero where x is 0, times factors in ±[0.5, 1] that look random and depend on the
   // position alone. `out` may be x.
-  virtual void jitter(const Vector& out, const Vector& x, double at_zero) = 0;
+  virtual void perturb(const Vector& out, const Vector& x, double at_zero) = 0;
   // Each coordinate's own Newton step, had moving by step * direction turned `gradient` into
   // `moved_gradient`. Clipped to ±limit, it replaces the direction. Returns its largest ratio to
   // the old direction, among the coordinates whose gradient responded.

@@ -34,15 +34,15 @@ template <class T, bool HasScaling, class Length, class Bounds>
     Tile tiles[2];
     tiles[0].begin = tiles[1].begin = first;
     for_packs(first, last, [&](auto at) {
-      const auto walls = box(at);
+      const auto limits = box(at);
       const Pack d = at(direction), old_x = at(x), trial = at(trial_gradient);
       const Pack difference = trial - at(whole_gradient);
-      const Pack new_x = walls.clip(old_x + step * d);
+      const Pack new_x = limits.clip(old_x + step * d);
       Pack y = ratio * difference;
       Pack g = trial + (ratio - 1) * difference;
       if constexpr (!std::is_same_v<Bounds, NoBox>) {
         at.store(whole_gradient, g);
-        const auto held = walls.stop(rounded<T>(new_x), -g);
+        const auto held = limits.stop(rounded<T>(new_x), -g);
         g = held ? 0 * g : g;
         y = (held & (d == 0)) ? Pack{} : y;
       }
@@ -70,7 +70,7 @@ template <class T, bool HasScaling, class Length, class Bounds>
         tiles[0](at) = g;
         tiles[1](at) = y;
       }
-      if (kept) at.store(kept, walls.clip(old_x + kept_step * d));
+      if (kept) at.store(kept, limits.clip(old_x + kept_step * d));
       at.store(x, new_x);
       at.store(gradient, g);
       at.store(change, y);
@@ -142,7 +142,7 @@ template <class T, class Length>
   const int before = terms.size() - length.head;  // here the tail comes first
   const auto vectors = length.copy([&](int j) { return vector(before + j); });
   const auto weights = length.copy([&](int j) { return weight(before + j); });
-  Pack reach{}, slope{}, square{};
+  Pack d_norm{}, slope{}, square{};
   length.for_tiles(begin, end, [&](Index first, Index last) {
     Tile tile;
     if constexpr (Length::tail) sum_tail(tile, first, last, 0, before, vector, weight);
@@ -150,41 +150,41 @@ template <class T, class Length>
       Pack d{};
       if constexpr (Length::tail) d = tile(at);
       for (int j = 0; j < length.head; ++j) d += weights[j] * at(vectors[j]);
-      reach = max(reach, abs(d));
+      d_norm = max(d_norm, abs(d));
       slope += d * at(gradient);
       square += d * d;
       at.store(result, d);
     });
   });
-  out[0] = lane_max(reach);
+  out[0] = lane_max(d_norm);
   out[1] = lane_sum(slope);
   out[2] = lane_sum(square);
 }
 
 template <class T>
-[[gnu::flatten]] void normalize_block(const Normalize& job, Index begin, Index end, double* out) {
+[[gnu::flatten]] void adam_block(const AdamUpdate& job, Index begin, Index end, double* out) {
   T *const update = entries<T>(job.update), *const mean = entries<T>(job.mean);
   T* const magnitude = entries<T>(job.magnitude);
   const T* const gradient = entries<T>(job.gradient);
-  const double momentum = job.momentum, persistence = job.persistence;
+  const double momentum = job.momentum, beta2 = job.beta2;
   const double rate = job.rate, epsilon = job.epsilon;
   // Where the gradient is zero, the mean would decay to subnormal numbers, which are slow.
   const double tiny = std::sqrt(std::numeric_limits<T>::min()) * epsilon;
-  Pack reach{}, slope{}, square{};
+  Pack d_norm{}, slope{}, square{};
   for_packs(begin, end, [&](auto at) {
     const Pack g = at(gradient), old = at(magnitude);
     const Pack decayed = momentum * at(mean) + (1 - momentum) * g;
     const Pack m = abs(decayed) < tiny ? Pack{} : decayed;
-    const Pack root = sqrt(persistence * old * old + (1 - persistence) * g * g);
+    const Pack root = sqrt(beta2 * old * old + (1 - beta2) * g * g);
     const Pack d = -rate * m / (root + epsilon);
-    reach = max(reach, abs(d));
+    d_norm = max(d_norm, abs(d));
     slope += d * g;
     square += d * d;
     at.store(mean, m);
     at.store(magnitude, root);
     at.store(update, d);
   });
-  out[0] = lane_max(reach);
+  out[0] = lane_max(d_norm);
   out[1] = lane_sum(slope);
   out[2] = lane_sum(square);
 }

@@ -8,8 +8,8 @@
 #include <span>
 #include <vector>
 
-#include "vector/pool.hpp"
-#include "vector/team.hpp"
+#include "base/communicator.hpp"
+#include "base/pool.hpp"
 
 namespace conjgrad {
 
@@ -18,8 +18,8 @@ enum class Workers { asleep, awake };
 
 class Sweep {
  public:
-  Sweep(Index size, int threads, Workers workers, Team* team)
-      : team_(team),
+  Sweep(Index size, int threads, Workers workers, Communicator* comm)
+      : comm_(comm),
         size_(size),
         block_(workers == Workers::awake && size < 16 * kBlock ? kBlock / 4 : kBlock),
         blocks_((size + block_ - 1) / block_) {
@@ -50,14 +50,14 @@ class Sweep {
       for (std::size_t i = 0; i < maxima; ++i) totals[i] = std::max(totals[i], row[i]);
       for (std::size_t i = maxima; i < width; ++i) totals[i] += row[i];
     }
-    if (team_) team_->reduce({totals, maxima}, {totals + maxima, sums});
+    if (comm_) comm_->reduce({totals, maxima}, {totals + maxima, sums});
     return {totals, width};
   }
 
  private:
   static constexpr Index kBlock = 8192;
 
-  Team* team_;
+  Communicator* comm_;
   Index size_;
   Index block_;
   Index blocks_;

@@ -1,14 +1,29 @@
 """Fast, trustworthy conjugate gradients, on a C++ core."""
 
-from conjgrad._check_gradient import GradientReport, check_gradient
-from conjgrad._compiled import Compiled
-from conjgrad._fit_result import FitResult
-from conjgrad._least_squares import least_squares
-from conjgrad._methods import CG, LBFGS, Adam, GaussNewton, GradientDescent, SteepestDescent
-from conjgrad._minimize import line_minimize, minimize
-from conjgrad._network import Network, NetworkObjective
-from conjgrad._results import History, LineResult, Result, SolveResult, SolveState, State, Status
-from conjgrad._solve import LinearSystem, solve
+from conjgrad._base.results import (
+    History,
+    LineResult,
+    Result,
+    SolveResult,
+    SolveState,
+    State,
+    Status,
+)
+from conjgrad._fit.least_squares import least_squares
+from conjgrad._fit.result import FitResult
+from conjgrad._linear.solve import LinearSystem, solve
+from conjgrad._minimize.check_gradient import GradientReport, check_gradient
+from conjgrad._minimize.compiled import Compiled
+from conjgrad._minimize.methods import (
+    CG,
+    LBFGS,
+    Adam,
+    GaussNewton,
+    GradientDescent,
+    SteepestDescent,
+)
+from conjgrad._minimize.minimize import line_minimize, minimize
+from conjgrad._network.network import Network, NetworkObjective
 
 __all__ = [
     "CG",

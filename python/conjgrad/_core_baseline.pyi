@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, final, overload
 
-from conjgrad._arguments import Array
+from conjgrad._base.arguments import Array
 
 MAX_MEMORY: int
 
@@ -200,7 +200,7 @@ class Solver:
         x0: Array | None,
         preconditioner: int | Callable[..., Any] | Array,
         conjugate: bool,
-        reckless: bool,
+        allow_indefinite: bool,
         rtol: float,
         atol: float,
         limits: Limits,

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from conjgrad._arguments import number
-from conjgrad._ranks import Summed, check_communicator
+from conjgrad._base.arguments import number
+from conjgrad._spaces.ranks import Summed, check_communicator
 
 try:
     import mpi4py  # noqa: F401

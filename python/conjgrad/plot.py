@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from conjgrad._arguments import Array
-from conjgrad._results import History, Result, SolveResult
+from conjgrad._base.arguments import Array
+from conjgrad._base.results import History, Result, SolveResult
 
 try:
     from matplotlib import pyplot

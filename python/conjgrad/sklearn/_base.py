@@ -11,11 +11,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from conjgrad._arguments import Array, real_array
-from conjgrad._formats import FORMAT, check_format
-from conjgrad._network import Network, row_weights
-from conjgrad._sparse import checked_csr, is_sparse
-from conjgrad._tables import Scaling
+from conjgrad._base.arguments import Array, real_array
+from conjgrad._base.checkpoints import FORMAT, check_format
+from conjgrad._base.sparse import checked_csr, is_sparse
+from conjgrad._network.network import Network, row_weights
+from conjgrad._network.tables import Scaling
 from conjgrad.sklearn._passes import Examples, merge_repeats
 from conjgrad.sklearn._scaling import hedged, standardize, to_given, to_scaled
 from conjgrad.sklearn._settings import BATCH_SOLVERS, Settings

@@ -11,9 +11,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
 
-from conjgrad._arguments import Array, choice
-from conjgrad._sparse import is_sparse
-from conjgrad._tables import Scaling, checked_table
+from conjgrad._base.arguments import Array, choice
+from conjgrad._base.sparse import is_sparse
+from conjgrad._network.tables import Scaling, checked_table
 from conjgrad.sklearn._base import BaseMLP, learns_by_batches
 from conjgrad.sklearn._passes import Examples
 from conjgrad.sklearn._scaling import by_mean, standardize, unscaled

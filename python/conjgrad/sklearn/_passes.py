@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from conjgrad._arguments import UNLIMITED, Array
-from conjgrad._isa import core
-from conjgrad._methods import RateMethod, as_method
-from conjgrad._minimizer import new_minimizer
-from conjgrad._network import Network, NetworkObjective
-from conjgrad._results import Status
-from conjgrad._tables import Scaling
+from conjgrad._base.arguments import UNLIMITED, Array
+from conjgrad._base.extension import core
+from conjgrad._base.results import Status
+from conjgrad._minimize.methods import RateMethod, as_method
+from conjgrad._minimize.minimizer import new_minimizer
+from conjgrad._network.network import Network, NetworkObjective
+from conjgrad._network.tables import Scaling
 
 
 @dataclass(frozen=True)

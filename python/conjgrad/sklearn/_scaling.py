@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from conjgrad._arguments import Array
-from conjgrad._network import Network
-from conjgrad._tables import Scaling
+from conjgrad._base.arguments import Array
+from conjgrad._network.network import Network
+from conjgrad._network.tables import Scaling
 
 _BLOCK_ENTRIES = 2**18
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from conjgrad._arguments import choice, count, flag, number
-from conjgrad._methods import Adam, GradientDescent, RateMethod
+from conjgrad._base.arguments import choice, count, flag, number
+from conjgrad._minimize.methods import Adam, GradientDescent, RateMethod
 
 BATCH_SOLVERS = ("sgd", "adam")
 _MOST_FOR_FULL_BATCH = 2_000  # rows; beyond this, Adam's many cheap steps get further

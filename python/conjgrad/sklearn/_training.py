@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from conjgrad._arguments import Array
-from conjgrad._network import Network
-from conjgrad._results import Status
+from conjgrad._base.arguments import Array
+from conjgrad._base.results import Status
+from conjgrad._network.network import Network
 from conjgrad.sklearn._passes import Epochs, Examples, Steps, hold_out
 from conjgrad.sklearn._settings import BATCH_SOLVERS, Settings
 

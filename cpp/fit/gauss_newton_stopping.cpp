@@ -1,0 +1,187 @@
+// When a Gauss-Newton run ends and with what status, and what is tried before it gives up.
+#include <utility>
+
+#include "fit/checks.hpp"
+#include "fit/gauss_newton.hpp"
+
+namespace conjgrad {
+
+std::optional<Status> GaussNewton::check() {
+  if (limit_) return limit_;
+  if (damped_steps_ >= kSlowSteps) handle_slow_damping();
+  for (;;) {
+    const auto& gtol = options_.gtol;
+    bool done = gtol ? as_eigen(gradient()).lpNorm<Eigen::Infinity>() <= *gtol : here_.cost == 0;
+    if (done && !forward_difference_) return Status::converged;
+
+    if (!done && !stuck_) {
+      if (!proposal_) proposal_ = propose(solver().within(radius_, last_damping));
+      if (solver().incomplete() && allow_qr(kRescuingQr)) continue;
+      if (gtol || proposal_->damping > 0 || !negligible(*proposal_, tolerance()))
+        return std::nullopt;
+      proposal_ = propose({solver().newton(), 0});
+      if (!negligible(*proposal_, tolerance())) return std::nullopt;
+    }
+    if (const auto limit = refusal(kCheckEvaluations)) return limit;
+    const bool stuck = std::exchange(stuck_, false);
+    if (const auto status = forward_difference_ ? refine()
+                            : stuck             ? diagnose()
+                                                : verify(*proposal_))
+      return status;
+  }
+}
+
+// Whether a step is small beside the residuals, and each entry beside its own parameter.
+bool GaussNewton::negligible(const Proposal& proposal, double tolerance) const {
+  const double change = proposal.change.norm();
+  if (change <= 2 * rounding_) return true;
+  if (vanished(proposal.move, std::pow(tolerance, 3)).all()) return true;
+  const auto moves = proposal.move.array().abs(), sizes = here_.x.array().abs();
+  // A parameter that is near zero may move as much as matters for a typical one.
+  const double typical =
+      std::min(residual_norm() / std::sqrt(here_.residuals.size()),
+               safe_norm(norms_.cwiseProduct(here_.x)) / std::sqrt(moves.size()));
+  return change <= 100 * tolerance * residual_norm() &&
+         (moves <= tolerance * sizes || moves * norms_.array() <= tolerance * typical).all();
+}
+
+// A solution at zero has no size of its own, so there x must all but vanish beside what it was.
+Eigen::ArrayX<bool> GaussNewton::vanished(const VectorXd& move, double share) const {
+  return move.array().abs() + here_.x.array().abs() <= share * extent_.array();
+}
+
+// Neither success nor a diagnosis may rest on forward differences.
+std::optional<Status> GaussNewton::refine() {
+  model_.differences->refine();
+  if (!move_to(here_)) return Status::not_finite;
+  forget_scaling();
+  return std::nullopt;
+}
+
+// No step, however short, lowers the cost.
+std::optional<Status> GaussNewton::diagnose() {
+  const Proposal newton = propose({solver().newton(), 0});
+  const bool modelled = newton.gain <= 16 * cost_noise(rounding_) ||
+                        vanished(newton.move, std::pow(tolerance(), 1.5)).all();
+  if (!modelled &&
+      here_.cost < std::exchange(cost_at_restart_, here_.cost) - 4 * cost_noise(rounding_)) {
+    forget_scaling();
+    return std::nullopt;
+  }
+  if (!modelled && fix_each_in_turn(100 * cost_noise(rounding_))) return std::nullopt;
+  if (const auto limit = refusal(kCheckEvaluations)) return limit;
+  if (blocked_ && !modelled) return Status::not_finite;
+  const double rounding =
+      modelled ? rounding_ : std::max(rounding_, measure_noise(model_, here_, norms_));
+  const double noise = cost_noise(rounding);
+  // Where the Jacobian is singular at the minimum, its model always promises more. The gradient
+  // must then be as small as the cost can show.
+  const bool level = (here_.gradient.array().abs() <= 30 * std::sqrt(noise) * peaks_.array()).all();
+  if (modelled || newton.gain <= 16 * noise || level) {
+    const auto verdict = verify(newton);
+    if (verdict != Status::converged) return verdict;
+    const bool still_falling = !modelled && slopes_away(model_, here_, newton.move, noise);
+    return still_falling || options_.gtol ? Status::precision_limit : Status::converged;
+  }
+  const bool wrong = !model_.differences && jacobian_disagrees(model_, here_, norms_);
+  return wrong ? Status::gradient_mismatch : Status::precision_limit;
+}
+
+// The linear model sees nothing more to gain.
+std::optional<Status> GaussNewton::verify(const Proposal newton) {
+  if (try_unsettled(newton) || limit_) return limit_;
+  if (residual_norm() <= 4 * rounding_ && (model_.differences || within_rounding(model_, here_))) {
+    return Status::converged;
+  }
+  if (allow_qr(kConfirmingQr)) return std::nullopt;
+  if (model_.differences && solver().incomplete() && model_.differences->sharpen()) return refine();
+  if (!model_.differences && jacobian_disagrees(model_, here_, norms_)) {
+    return Status::gradient_mismatch;
+  }
+  const Eigen::ArrayX<bool> idle =
+      norms_.array() <= 1e-6 * peaks_.array() || here_.jacobian.accuracy.array() > 0.01;
+  const Status verdict = ran_away() ? Status::precision_limit : Status::converged;
+  if (!idle.any()) return verdict;
+  const Eigen::ArrayX<bool> unseen =
+      here_.jacobian.accuracy.array() > 0.01 && extent_.array() <= start_.array().abs();
+  auto [best, plateau] = perturb_idle(model_, here_, idle, unseen, start_);
+  if (best.cost < here_.cost - 4 * cost_noise(rounding_) && move_to(std::move(best))) {
+    forget_scaling();
+    return std::nullopt;
+  }
+  // A parameter that never had any effect is just not used, unless that goes for all of them.
+  const bool lost = (idle && peaks_.array() > 0).any() || idle.all();
+  return plateau && lost ? Status::precision_limit : verdict;
+}
+
+// Whether parameters have grown until only some ratio of them matters, which is a plateau too.
+bool GaussNewton::ran_away() {
+  const auto start = start_.array().abs();
+  return had_full_rank_ && !full_rank() && (start > 0 && here_.x.array().abs() > 100 * start).any();
+}
+
+// The rounding of large rows is no excuse for small ones, which may be exact. So the parameters
+// that the step would still change are really moved. Returns whether that has lowered the cost.
+bool GaussNewton::try_unsettled(const Proposal& newton) {
+  if (newton.change.norm() <= 100 * tolerance() * residual_norm()) return false;
+  const Eigen::ArrayX<bool> settled =
+      newton.move.array().abs() <= tolerance() * here_.x.array().abs() ||
+      vanished(newton.move, std::pow(tolerance(), 1.5));
+  if (settled.all()) return false;
+  VectorXd move = settled.select(0, newton.move);
+  for (int tried = 1; tried <= 12 && !(limit_ = refusal(kCheckEvaluations)); ++tried) {
+    Trial trial = model_.evaluate(here_.x + move);
+    if (trial.cost < here_.cost - cost_noise(0)) return move_to(std::move(trial));
+    if (tried >= 3 && trial.cost <= 2 * here_.cost) break;
+    move /= 8;
+  }
+  return false;
+}
+
+// Returns whether that changes anything.
+bool GaussNewton::allow_qr(double work) {
+  if (qr_work() > work || qr_work() <= qr_allowance_ || here_.jacobian.dense()) return false;
+  qr_allowance_ = work;
+  forget_scaling();
+  return true;
+}
+
+// A parameter that sits on a kink makes every step fail. Tries holding each one still in turn, and
+// goes on that way if that gains more than `enough`.
+bool GaussNewton::fix_each_in_turn(double enough) {
+  const Index size = start_.size();
+  if (size == 1 || size > 32 || refusal(size)) return false;
+  const VectorXd scaling = recent_;
+  Trial best = here_;
+  VectorXd best_scaling;
+  double best_length = 0;
+  for (Index j = 0; j < size; ++j) {
+    recent_ = scaling;
+    recent_[j] *= 1e9;
+    solver_.reset();
+    const Proposal proposal = propose(solver().within(0.1 * residual_norm(), 0));
+    if (Trial trial = model_.evaluate(here_.x + proposal.move); trial.cost < best.cost) {
+      best = std::move(trial);
+      best_scaling = recent_;
+      best_length = proposal.length;
+    }
+  }
+  const bool better = here_.cost - best.cost > enough && move_to(std::move(best));
+  recent_ = better ? best_scaling.cwiseMax(norms_) : scaling;
+  if (better) radius_ = best_length;
+  solver_.reset();
+  proposal_.reset();
+  return better;
+}
+
+// Called after many damped steps in a row.
+void GaussNewton::handle_slow_damping() {
+  const double gained = std::exchange(cost_before_damping_, here_.cost) - here_.cost;
+  damped_steps_ = 0;
+  if (gained > 1e-4 * here_.cost) return;
+  if (!fix_each_in_turn(10 * gained + 4 * cost_noise(rounding_))) {
+    stuck_ = gained < 1e-10 * here_.cost;
+  }
+}
+
+}  // namespace conjgrad

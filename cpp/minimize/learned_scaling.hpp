@@ -1,0 +1,94 @@
+// A diagonal preconditioner learned from the steps, and used only while it helps.
+//
+// A coordinate whose share of a step's change of gradient exceeds its share of the step is stiffer
+// than the diagonal says, and its entry shrinks; in the opposite case it grows. To first order that
+// is the diagonal of a BFGS update. A diagonal that has learned nothing real would only smear the
+// clustered eigenvalues on which CG is fast, so each new step, before it teaches, is a test.
+#pragma once
+
+#include <cmath>
+#include <utility>
+
+#include "driver/archive.hpp"
+#include "linesearch/line.hpp"
+
+namespace conjgrad {
+
+class LearnedScaling {
+ public:
+  explicit LearnedScaling(Space& space) : space_(space), diagonal_(space.allocate()) {
+    space.fill(diagonal_, 1);
+  }
+
+  bool in_use() const { return in_use_; }
+
+  // The square of the gradient over the least curvature lately, both in this metric.
+  double gain_left() const { return gain_left_; }
+
+  // For when the curvature has changed, and most of what was learned is stale.
+  void forget_unless_proven() {
+    if (mean_gain_ > 0.5) return;
+    space_.fill(diagonal_, 1);
+    mean_gain_ = per_dd_ = per_yy_ = 0;
+    in_use_ = false;
+  }
+
+  // Has the move measure what `record` needs.
+  void watch(Move& move) const {
+    move.scaling = diagonal_;
+    move.scaled = in_use_;
+  }
+
+  // Takes in a step that stands for `weight` steps.
+  void record(const DirectionStats& stats, double step, const StepProducts& moved, double unit,
+              double weight) {
+    // (d·d)(y·y) / (d·y)² is 1 in a perfect metric. This is the log of its gain from the diagonal.
+    const double gain = std::log(stats.square / moved.scaled_dd * moved.yy / moved.scaled_yy);
+    if (!std::isfinite(gain)) return;
+    least_curvature_ = std::min(1.02 * least_curvature_, moved.dy / step / moved.scaled_dd);
+    gain_left_ = in_use_ ? moved.gg / unit / least_curvature_ : kInfinity;
+    mean_gain_ += 0.3 * (gain - mean_gain_);
+    // A diagonal gains a little just by fitting the last few steps. That does not pay for breaking
+    // a conjugacy that holds.
+    in_use_ = mean_gain_ > (in_use_ ? 0 : weight > 1 ? 0.7 : 0.1);
+    per_dd_ = kPace * weight / moved.scaled_dd;
+    per_yy_ = kPace * weight / moved.scaled_yy;
+    unit_ = unit;
+  }
+
+  // Runs the job in this metric, learning from the recorded step in the same pass.
+  double apply(Rescale job) {
+    job.scaling = diagonal_;
+    job.scaled = in_use_;
+    job.per_dd = std::exchange(per_dd_, 0);
+    job.per_yy = std::exchange(per_yy_, 0) * (unit_ / job.unit);
+    return space_.rescale(job);
+  }
+
+  void serialize(Archive& archive) {
+    archive.vector("scaling.diagonal", diagonal_);
+    archive.number("scaling.mean_gain", mean_gain_);
+    archive.number("scaling.least_curvature", least_curvature_);
+    archive.number("scaling.gain_left", gain_left_);
+    archive.number("scaling.in_use", in_use_);
+    archive.number("scaling.per_dd", per_dd_);
+    archive.number("scaling.per_yy", per_yy_);
+    archive.number("scaling.unit", unit_);
+  }
+
+ private:
+  static constexpr double kPace = 2;  // in BFGS updates a step; much faster learns noise
+
+  Space& space_;
+  Vector diagonal_;
+  double mean_gain_ = 0;
+  bool in_use_ = false;
+  double least_curvature_ = kInfinity;
+  double gain_left_ = kInfinity;
+  // Of the recorded step, until the diagonal has learned from it.
+  double per_dd_ = 0;
+  double per_yy_ = 0;
+  double unit_ = 1;
+};
+
+}  // namespace conjgrad

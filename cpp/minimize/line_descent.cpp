@@ -1,0 +1,110 @@
+#include "minimize/line_descent.hpp"
+
+#include <utility>
+
+#include "linesearch/slope_search.hpp"
+#include "linesearch/value_search.hpp"
+
+namespace conjgrad {
+
+LineDescent::LineDescent(Iterate& here, DescentOptions options,
+                         std::unique_ptr<Direction> direction, LineSearch line_search)
+    : Descent(here, std::move(options), direction->conjugate()),
+      direction_(std::move(direction)),
+      line_search_(line_search) {}
+
+bool LineDescent::step() {
+  const Proposal proposal =
+      escape_.slope < 0 ? Proposal{std::exchange(escape_, {}), 1} : direction_->propose();
+  if (!(proposal.stats.slope < 0)) return fail(uphill(proposal.stats));
+  const Vector direction = direction_->workspace().direction;
+  const double likeliest = first_step(proposal), cap = options_.max_move / proposal.stats.norm_inf;
+  Iterate::Projected line =
+      here_.project(direction, proposal.stats, std::min(step_scale_ * likeliest, cap));
+  line.step = std::clamp(likeliest, line.step, line.max_feasible_step);
+  if (!(line.stats.slope < 0)) return fail(Status::precision_limit);
+
+  const Found found = search_along(line);
+  if (found.ending != Ending::found) {
+    here_.stay(direction);
+    return fail(here_.diagnose(found.ending));
+  }
+  const double step = found.ratio * found.sample.step;
+  const StepProducts moved = here_.advance(direction_->plan(), found.sample, found.ratio);
+  shortcut_.record(found.ratio);
+  direction_->update(line.stats, step, moved);
+  if (here_.box) adapt_step_scale(line, found.sample);
+  last_step = step * proposal.unit;
+  last_beta = proposal.beta;
+  return succeed(line.stats, step, moved, direction_->gain_left());
+}
+
+double LineDescent::first_step(const Proposal& proposal) const {
+  const bool informed =
+      proposal.step > 0 && proposal.step * proposal.stats.norm_inf < here_.horizon();
+  const bool cautious = line_search_ == LineSearch::exact;
+  return informed ? proposal.step : here_.blind_step(proposal.stats, cautious);
+}
+
+// A chord that is too long leaves the valley, and its search then reaches no bound at all. One that
+// is too short ends while the line is still steep.
+void LineDescent::adapt_step_scale(const Iterate::Projected& line, const Sample& taken) {
+  if (taken.step < line.max_feasible_step && line.cut) {
+    step_scale_ =
+        std::min(step_scale_, 1.0) * std::clamp(taken.step / line.max_feasible_step, 1e-3, 0.25);
+  } else if (taken.step >= line.max_feasible_step && taken.slope < 0.9 * line.stats.slope) {
+    step_scale_ = std::min(4 * step_scale_ * std::max(taken.step / line.step, 1.0), 1e8);
+  } else {
+    step_scale_ = std::min(8 * step_scale_, 1.0);
+  }
+}
+
+Found LineDescent::search_along(const Iterate::Projected& line) {
+  const auto [direction, spare] = direction_->workspace();
+  Ray ray(here_, direction, spare);
+  Search search = here_.search(line, options_.max_move);
+  search.cautious = line_search_ == LineSearch::exact;
+
+  if (line_search_ != LineSearch::exact) {
+    const double c2 = line.cut ? 0.9 : direction_->c2();
+    return wolfe_search(ray, search, here_.noise, c2, may_interpolate(line) ? &shortcut_ : nullptr);
+  }
+  if (here_.objective.gradient_source() == Gradient::given) {
+    return exact_search(ray, search, here_.noise);
+  }
+  const Found found = value_search(ray, search, here_.noise);
+  if (found.ending != Ending::found) return found;
+  // Where values no longer resolve the minimum, differenced slopes still may.
+  if (found.sample.step == 0) return exact_search(ray, search, here_.noise);
+  if (!ray.affordable()) return {Ending::unaffordable};
+  const Sample sample = ray.sample(found.sample.step);
+  return {sample.finite() ? Ending::found : Ending::blocked, sample};
+}
+
+bool LineDescent::may_interpolate(const Iterate::Projected& line) const {
+  // Only the very end of a chord is on its bounds, and that is worth more than a line minimum.
+  if (line_search_ != LineSearch::automatic || line.cut) return false;
+  const Budget& budget = here_.budget;
+  if (options_.end_evaluated && budget.iterations + 1 == budget.limits().iterations) return false;
+  // Where values are lost in rounding, so are their differences, which interpolation magnifies.
+  return here_.objective.gradient_source() == Gradient::given ||
+         -line.step * line.stats.slope >= 100 * here_.noise.at(here_.value);
+}
+
+bool LineDescent::follow(const DirectionStats& stats) {
+  escape_ = stats;
+  return true;
+}
+
+void LineDescent::serialize(Archive& archive) {
+  Descent::serialize(archive);
+  direction_->serialize(archive);
+  archive.number("shortcut.inherited", shortcut_.inherited);
+  archive.number("boldness", step_scale_);
+  archive.number("detour.slope", escape_.slope);
+  archive.number("detour.square", escape_.square);
+  archive.number("detour.reach", escape_.norm_inf);
+  if (escape_.slope < 0) archive.vector("detour.d", direction_->workspace().direction);
+}
+
+}  // namespace conjgrad

@@ -1,0 +1,62 @@
+// Residuals, their loss and their Jacobian together.
+#pragma once
+
+#include "residuals/jacobian_differences.hpp"
+#include "residuals/loss.hpp"
+
+namespace conjgrad {
+
+// Costs and gradients carry the square of the loss's unit.
+struct Trial {
+  VectorXd x;
+  VectorXd residuals;
+  double cost;
+};
+
+struct Linearized : Trial {
+  VectorXd weights;  // of the rows
+  Jacobian jacobian;
+  VectorXd gradient;
+};
+
+class Model {
+ public:
+  Model(Residuals& function, Budget& budget, Index parameters, LossOptions loss_options)
+      : function(function), loss(loss_options), budget_(budget) {
+    if (!function.has_jacobian()) differences.emplace(function, budget, parameters);
+  }
+
+  Residuals& function;
+  SquaresLoss loss;
+  std::optional<JacobianDifferences> differences;
+
+  // The calls that a trial and its Jacobian need, at least.
+  Index cost() const { return 1 + (differences ? differences->cost() : 0); }
+
+  Trial evaluate(VectorXd x) {
+    for (double& entry : x) entry = function.round(entry);
+    VectorXd residuals = as_eigen(function.evaluate(numbers(x)));
+    const double cost = loss.cost(residuals);
+    return {std::move(x), std::move(residuals), cost};
+  }
+
+  Linearized linearize(Trial at) {
+    ++budget_.gradients;
+    VectorXd weights = loss.weights(at.residuals);
+    Jacobian jacobian = differences ? differences->at(at.x, at.residuals, weights) : given(at);
+    VectorXd gradient =
+        jacobian.transposed_times(weights.cwiseProduct(at.residuals).cwiseProduct(weights));
+    return {std::move(at), std::move(weights), std::move(jacobian), std::move(gradient)};
+  }
+
+ private:
+  Jacobian given(const Trial& at) {
+    const Index rows = at.residuals.size(), columns = at.x.size();
+    const double accuracy = function.epsilon() + 0x1p-52 * (4 + std::sqrt(rows) / 4);
+    return {function.jacobian(numbers(at.x)), rows, columns, VectorXd::Constant(columns, accuracy)};
+  }
+
+  Budget& budget_;
+};
+
+}  // namespace conjgrad

@@ -1,0 +1,1 @@
+"""The extension, argument checks, results and stored formats."""

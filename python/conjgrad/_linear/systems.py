@@ -1,0 +1,236 @@
+"""The kinds of A that a solve takes, each with its preconditioner and the vectors that suit it."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from conjgrad._base.arguments import (
+    Array,
+    choice,
+    finite,
+    numeric_array,
+    plain_array,
+    thread_count,
+    working_dtype,
+)
+from conjgrad._base.extension import core
+from conjgrad._base.sparse import is_sparse
+from conjgrad._linear.matrices import CheckedMatrix, check_square
+from conjgrad._spaces.device import DeviceSpace, is_foreign, namespace, product, working_array
+
+# In the order of the core's enumeration.
+_PRECONDITIONERS = (None, "jacobi", "ic", "auto")
+
+
+def as_system(A: Any, preconditioner: Any, *, sliced: bool = False) -> System:
+    if not is_sparse(A) and (callable(A) or hasattr(A, "matvec")):
+        return System(A, preconditioner, sliced=sliced)
+    if sliced:
+        raise ValueError("with comm, A must be an operator or callable on this rank's slice")
+    if is_foreign(A):
+        return DeviceMatrix(A, preconditioner)
+    return HostMatrix(A if is_sparse(A) else numeric_array(A, "A"), preconditioner)
+
+
+class System:
+    """An operator, known only by its products."""
+
+    _OFFERED: tuple[str, ...] = ("auto",)
+    _WHY_NOT = "needs A's entries, but A is an operator"
+
+    def __init__(self, A: Any, preconditioner: Any, *, sliced: bool = False) -> None:
+        self._A, self._sliced = A, sliced
+        self._dtype = getattr(A, "dtype", None)
+        self.size: int | None = None
+        if hasattr(A, "shape"):
+            check_square(tuple(A.shape), "A", may_be_empty=sliced)
+            self.size = A.shape[0]
+        self.preconditioner = self._read_preconditioner(preconditioner)
+
+    def keep_a_copy(self) -> None:
+        """Makes it independent of the caller's matrix."""
+
+    def prepare(self, b: Any, threads: int, *, exposed: bool) -> None:
+        """Checks the matrix for vectors like b. `exposed` says that user code runs meanwhile."""
+
+    def for_core(self, b: Any) -> tuple[Any, Any]:
+        return getattr(self._A, "matvec", self._A), self.preconditioner
+
+    def preconditioner_used(self, matrix: Any) -> str | None:
+        return None
+
+    def vectors(self, b: Any, x0: Any) -> tuple[Any, Any]:
+        """b and x0, checked and in the working dtype."""
+        foreign = self._on_device(b)
+        rhs = working_array(b, "b") if foreign else self._numbers(b, "b")
+        if self.size is not None and (rhs.ndim not in (1, 2) or rhs.shape[0] != self.size):
+            n = self.size
+            raise ValueError(f"b must have shape ({n},) or ({n}, k), not {tuple(rhs.shape)}")
+        start = (
+            None
+            if x0 is None
+            else working_array(x0, "x0", like=rhs)
+            if foreign
+            else self._numbers(x0, "x0")
+        )
+        if start is not None and start.shape != rhs.shape:
+            raise ValueError(
+                f"x0 has shape {tuple(start.shape)}, but b has shape {tuple(rhs.shape)}"
+            )
+        if foreign:
+            return rhs, start
+        dtype = working_dtype(
+            rhs.dtype if self._dtype is None else np.promote_types(self._dtype, rhs.dtype)
+        )
+        # A guess does not set the precision, but a complex one cannot be held in a real x.
+        if start is not None and start.dtype.kind == "c":
+            dtype = np.promote_types(dtype, np.complex64)
+        if start is not None and start.dtype != dtype:
+            with np.errstate(over="ignore"):
+                start = finite(start.astype(dtype), f"x0 in {dtype}", may_be_empty=True)
+        return plain_array(rhs, dtype), None if start is None else plain_array(start, dtype)
+
+    def _on_device(self, b: object) -> bool:
+        if is_foreign(b) and self._sliced:
+            raise ValueError("comm is not offered with PyTorch or CuPy arrays")
+        return is_foreign(b) and not type(self._A).__module__.startswith("scipy.")
+
+    def _numbers(self, value: Any, name: str) -> Array:
+        array = numeric_array(value.toarray() if is_sparse(value) else value, name)
+        return finite(array, name, may_be_empty=self._sliced)
+
+    def _read_preconditioner(self, given: Any) -> int | Callable[[Array], Any]:
+        if given is None or isinstance(given, str):
+            name = (
+                None if given is None else choice(given, "preconditioner", ("auto", "jacobi", "ic"))
+            )
+            if name and name not in self._OFFERED:
+                raise ValueError(f"preconditioner={name!r} {self._WHY_NOT}")
+            return _PRECONDITIONERS.index(name)
+        entries = is_sparse(given) or (is_foreign(given) and not callable(given))
+        if (
+            not entries
+            and not hasattr(given, "matvec")
+            and (isinstance(given, list) or hasattr(given, "__array__"))
+        ):
+            given, entries = numeric_array(given, "preconditioner"), True
+        if hasattr(given, "shape"):
+            check_square(tuple(given.shape), "preconditioner", may_be_empty=self._sliced)
+            if self.size not in (None, given.shape[0]):
+                raise ValueError(
+                    f"preconditioner has shape {given.shape}, but A has {self.size} rows"
+                )
+        if entries:
+            return lambda r: given @ r
+        apply: Callable[[Array], Any] = getattr(given, "matvec", given)
+        if not callable(apply):
+            raise TypeError(
+                'preconditioner must be "auto", "jacobi", "ic", None, or an operator or callable '
+                f"that applies its inverse, not {type(given).__name__}"
+            )
+        return apply
+
+
+class HostMatrix(System):
+    """A NumPy array or a SciPy sparse matrix, which the core multiplies itself."""
+
+    _OFFERED = ("auto", "jacobi", "ic")
+
+    def __init__(self, A: Any, preconditioner: Any) -> None:
+        super().__init__(A, preconditioner)
+        self._checked: dict[np.dtype[Any], CheckedMatrix] = {}
+
+    def keep_a_copy(self) -> None:
+        self._check(working_dtype(self._A.dtype), thread_count(None), private=True)
+
+    def prepare(self, b: Array, threads: int, *, exposed: bool) -> None:
+        self._check(b.dtype, threads, private=exposed and is_sparse(self._A))
+
+    def for_core(self, b: Array) -> tuple[Any, Any]:
+        return self._checked[b.dtype].core, self.preconditioner
+
+    def preconditioner_used(self, matrix: core.Matrix) -> str | None:
+        return _PRECONDITIONERS[matrix.preconditioner]
+
+    def _on_device(self, b: object) -> bool:
+        return False
+
+    def _check(self, dtype: np.dtype[Any], threads: int, *, private: bool) -> None:
+        if dtype in self._checked:
+            return
+        sparse = self.preconditioner == _PRECONDITIONERS.index("ic")
+        if self._checked:
+            checked = next(iter(self._checked.values())).promoted(dtype, sparse=sparse)
+        else:
+            checked = CheckedMatrix(self._A, dtype, threads, private=private, sparse=sparse)
+        self._checked[dtype], self._A = checked, None
+
+
+class DeviceMatrix(System):
+    """A dense or sparse matrix of PyTorch's or CuPy's, which that library multiplies."""
+
+    _OFFERED = ("auto", "jacobi")
+    _WHY_NOT = "is not offered with PyTorch or CuPy arrays"
+
+    def __init__(self, A: Any, preconditioner: Any) -> None:
+        super().__init__(A.detach() if hasattr(A, "detach") else A, preconditioner)
+        diagonal = working_array(self._diagonal(), "A")
+        self._xp, self._device, self._dtype = namespace(diagonal), diagonal.device, diagonal.dtype
+        self._promoted: dict[Any, Any] = {}
+        _check_symmetry(self._in(self._dtype), DeviceSpace(diagonal))
+
+        # Relative to the middle of its range. A bad entry is left for the steps to diagnose.
+        sizes = self._xp.abs(diagonal)
+        sizes = self._xp.where(sizes > 0, sizes, self._xp.max(sizes))
+        least, most = float(self._xp.min(sizes)), float(self._xp.max(sizes))
+        wanted = self.preconditioner and not callable(self.preconditioner)
+        self._jacobi = least**0.5 * most**0.5 / sizes if wanted and least < most else None
+
+    def keep_a_copy(self) -> None:
+        self._A, self._promoted = self._A * 1, {}
+
+    def vectors(self, b: Any, x0: Any) -> tuple[Any, Any]:
+        xp = self._xp
+        b = working_array(b if is_foreign(b) else xp.asarray(b, device=self._device), "b")
+        return super().vectors(xp.astype(b, xp.result_type(self._dtype, b.dtype), copy=False), x0)
+
+    def for_core(self, b: Any) -> tuple[Any, Any]:
+        multiply = functools.partial(product, self._in(b.dtype))
+        return multiply, self.preconditioner if self._jacobi is None else self._jacobi
+
+    def _in(self, dtype: Any) -> Any:
+        A = self._A
+        if dtype != A.dtype and dtype not in self._promoted:
+            self._promoted[dtype] = (
+                A.astype(dtype) if hasattr(A, "astype") else self._xp.astype(A, dtype)
+            )
+        return self._promoted.get(dtype, A)
+
+    def preconditioner_used(self, matrix: Any) -> str | None:
+        return "jacobi" if self.preconditioner else None
+
+    def _diagonal(self) -> Any:
+        A = self._A
+        if "sparse" not in str(getattr(A, "layout", "")):
+            return A.diagonal() if hasattr(A, "diagonal") else namespace(A).linalg.diagonal(A)
+        entries = A.to_sparse_coo().coalesce()  # PyTorch's sparse tensors have no `diagonal`
+        (rows, columns), values = entries.indices(), entries.values()
+        return values.new_zeros(self.size).index_put_(
+            (rows[rows == columns],), values[rows == columns]
+        )
+
+
+def _check_symmetry(A: Any, space: DeviceSpace) -> None:
+    """By u·Av against Au·v, which takes two products and no transpose."""
+    xp, u, v = space.xp, space.random_factors(0), space.random_factors(1)
+    Au, Av = product(A, u), product(A, v)
+    difference = float(
+        xp.abs(xp.sum(u * Av - xp.conj(Au) * v if space.complex else u * Av - Au * v))
+    )
+    typical = float(xp.max(xp.abs(Av))) * space.size**0.5
+    if not np.isfinite(difference):
+        raise ValueError("A must be finite")
+    if difference > 10 * space.epsilon**0.5 * typical:
+        raise ValueError("A is not symmetric. If only one triangle is stored, add the other.")

@@ -1,0 +1,1 @@
+"""`minimize`, its methods and its objectives."""

@@ -1,0 +1,215 @@
+"""`minimize` and `line_minimize`."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from conjgrad._base.arguments import (
+    Array,
+    Seed,
+    finite,
+    number,
+    optional_callable,
+    real_array,
+)
+from conjgrad._base.bounds import Box, as_box
+from conjgrad._base.messages import explain, explain_line
+from conjgrad._base.results import LineResult, Result, State, Status
+from conjgrad._minimize.methods import Adam, Method, as_method
+from conjgrad._minimize.minimizer import new_minimizer
+from conjgrad._minimize.objective import Jac, Objective
+from conjgrad._minimize.schedule import Schedule
+from conjgrad._spaces.device import DeviceSpace, is_foreign, working_array
+from conjgrad._spaces.observers import Observers
+from conjgrad._spaces.ranks import Alone, join
+
+
+def minimize(
+    fun: Callable[..., Any],
+    x0: ArrayLike,
+    *,
+    args: tuple[Any, ...] = (),
+    jac: Jac = None,
+    method: str | Method = "cg",
+    bounds: Any = None,
+    preconditioner: Callable[[Array], ArrayLike] | None = None,
+    max_step: float | None = None,
+    gtol: float | None = None,
+    maxiter: int | None = None,
+    maxfev: int | None = None,
+    maxtime: float | None = None,
+    callback: Callable[[State], object] | None = None,
+    history: bool | Literal["path"] = False,
+    progress: bool = False,
+    data: tuple[Any, ...] = (),
+    batch_size: int | None = None,
+    epochs: int | None = None,
+    shuffle: bool = True,
+    seed: Seed = None,
+    threads: int | None = None,
+    comm: Any = None,
+) -> Result:
+    """Find a local minimum of a smooth function.
+
+    Parameters
+    ----------
+    fun
+        ``fun(x, *args)``, a `Compiled` objective, or a `Network`'s. It may edit or keep x, and may
+        return NaN or inf outside its domain.
+    x0
+        The start, of any shape, which x keeps. float32 stays float32; the rest becomes float64.
+        A PyTorch or CuPy array stays on its device.
+    jac
+        True if `fun` returns ``(value, gradient)``; a callable ``jac(x, *args)``; or None for
+        finite differences.
+    method
+        "cg", "sd", "lbfgs", "gd" or "adam", or a value such as ``CG(beta="polak-ribiere")``.
+    bounds
+        ``(lower, upper)``, each None or broadcast to x, or SciPy's `Bounds`. `fun` is never called
+        outside them, and `gtol` then applies to the projected gradient.
+    preconditioner
+        Applies the inverse of a symmetric positive definite matrix to an array in x's shape.
+    max_step
+        The most that any coordinate may move in one step.
+    gtol
+        Succeed once no gradient entry is larger than this. By default, succeed once the distance
+        to the minimum is negligible beside x, whatever the units of x and of `fun`.
+    maxiter, maxfev, maxtime
+        Limits on steps, calls of `fun`, and seconds. `maxiter` defaults to 200 steps a variable,
+        but at least 10,000 and at most 100,000.
+    callback
+        Called with a `State` after each step. It may raise StopIteration to end the run.
+    history
+        True records each step's scalars in ``result.history``; "path" records x as well.
+    progress
+        Show a progress bar.
+    data
+        Arrays of equal length. `fun` is then called as ``fun(x, *rows, *args)``, as is `jac`, and
+        returns the mean over those rows.
+    batch_size
+        The rows that each step uses: None for all, or a number, which needs "gd" or "adam".
+    epochs
+        A limit on passes over the rows. With batches it defaults to 100, unless `maxiter` is given.
+    shuffle, seed
+        Whether each epoch takes the rows in a new random order, and the seed of those orders.
+    threads
+        For the vector arithmetic. It does not change the result.
+    comm
+        An mpi4py communicator. Each rank then holds a slice of x, and `fun` returns its share of
+        the value and its slice of the gradient.
+    """
+    with join(comm, fun) as ranks:
+        fun, jac = ranks.share_of(fun, jac)
+        objective = Objective(fun, jac, args, data)
+        observers = Observers(callback, history, progress, ranks)
+        chosen = as_method(method)
+        optional_callable(preconditioner, "preconditioner")
+        if preconditioner is not None and isinstance(chosen, Adam):
+            raise ValueError("Adam takes no preconditioner: it scales the gradient by itself")
+        gtol = None if gtol is None else number(gtol, "gtol")
+        max_move = math.inf if max_step is None else number(max_step, "max_step", positive=True)
+        if ranks.together:
+            _refuse_with("MPI", jac=not objective.has_gradient, batch_size=batch_size is not None)
+        x, box, device = _start(objective, x0, bounds, ranks)
+
+        limits = maxiter, maxfev, maxtime, epochs
+        settings = chosen, gtol, max_move, preconditioner is None, limits
+        size = ranks.agree(x, settings, box, watched=observers.act_each_step)
+        box = ranks.common_box(box)
+        schedule = Schedule(size, *limits)
+        schedule.divide(objective.rows, batch_size, shuffle, seed, chosen)
+        source, placement = ranks.source(objective.source()), ranks.placement(threads, device)
+
+        minimizer = new_minimizer(
+            x,
+            source,
+            chosen,
+            size=size,
+            box=box,
+            batches=schedule.batches(),
+            limits=schedule.limits(),
+            placement=placement,
+            gtol=gtol,
+            max_move=max_move,
+            preconditioner=preconditioner,
+        )
+        del x  # it may be a converted copy, and the core has its own
+        minimizer.start()
+        ending, record = observers.watch_descent(minimizer, schedule.planned_steps)
+        status = schedule.name(minimizer.finish(ending))
+
+    value, nit, nfev = minimizer.value, minimizer.nit, minimizer.nfev
+    return Result(
+        status,
+        explain(status, gtol, value, minimizer.gradient_norm, nit, nfev),
+        value,
+        minimizer.view_x(),
+        minimizer.view_gradient(),
+        nit,
+        nfev,
+        minimizer.njev,
+        record,
+    )
+
+
+def _start(
+    objective: Objective, x0: Any, bounds: Any, ranks: Alone
+) -> tuple[Array, Box | None, DeviceSpace | None]:
+    if is_foreign(x0) and not objective.compiled:
+        missing = not objective.has_gradient
+        _refuse_with(
+            "PyTorch or CuPy arrays", jac=missing, bounds=bounds is not None, comm=ranks.together
+        )
+        x = working_array(x0, "x0", real=True)
+        return x, None, DeviceSpace(x)
+    x = objective.start(x0, "x0", may_be_empty=ranks.sliced)
+    box = as_box(bounds, x)
+    return x if box is None else np.asarray(np.clip(x, *box), x.dtype), box, None
+
+
+def _refuse_with(where: str, **asked: bool) -> None:
+    for name in (name for name in asked if asked[name]):
+        what = "jac=None (finite differences)" if name == "jac" else name
+        raise ValueError(f"{what} is not offered with {where}")
+
+
+def line_minimize(
+    fun: Callable[..., Any],
+    x: ArrayLike,
+    direction: ArrayLike,
+    *,
+    args: tuple[Any, ...] = (),
+    jac: Jac = None,
+) -> LineResult:
+    """Find a nearby minimum of ``fun(x + step * direction)``, for a step of either sign.
+
+    `fun`, `args` and `jac` are as in `minimize`. With a gradient the step is found to working
+    precision; from values alone, to about half as many digits.
+    """
+    objective = Objective(fun, jac, args)
+    start = objective.start(x, "x")
+    along = finite(real_array(direction, "direction", start.dtype), "direction")
+    if along.shape != start.shape:
+        raise ValueError(f"direction has shape {along.shape}, but x has shape {start.shape}")
+    if not np.any(along):
+        raise ValueError("direction is zero")
+
+    minimizer = new_minimizer(start, objective.source(), None)
+    ending, step = minimizer.minimize_along(along)
+    status = Status(ending)
+    gradient: Any = minimizer.view_gradient() if objective.has_gradient else None
+    return LineResult(
+        status,
+        explain_line(status, step, minimizer.value),
+        minimizer.value,
+        minimizer.copy_x(),
+        gradient,
+        int(step != 0),
+        minimizer.nfev,
+        minimizer.njev,
+        None,
+        step,
+    )

@@ -1,0 +1,66 @@
+"""The user's function, gradient and extra arguments, checked once."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from conjgrad._base.arguments import Array, finite, real_array
+from conjgrad._base.data import Data
+from conjgrad._base.extension import core
+from conjgrad._base.returns import as_pair, as_value, as_vector
+from conjgrad._minimize.compiled import Compiled
+from conjgrad._network.network import NetworkObjective
+
+type Jac = Callable[..., Any] | bool | None
+type _CheckedJac = Callable[..., Any] | Literal[True] | None
+
+
+class Objective:
+    def __init__(self, fun: Callable[..., Any], jac: Jac, args: object, data: object = ()) -> None:
+        if not callable(fun):
+            raise TypeError(f"fun must be callable, not {type(fun).__name__}")
+        if not (jac is None or isinstance(jac, bool | np.bool_) or callable(jac)):
+            raise TypeError(f"jac must be True, a callable, or None for differences, not {jac!r}")
+        self._fun = fun
+        self._jac: _CheckedJac = jac if callable(jac) else True if jac else None
+        self._data = Data(data, args)
+        self._args = self._data.whole
+        self.rows = fun._rows if isinstance(fun, NetworkObjective) else self._data.rows
+        if isinstance(fun, Compiled | NetworkObjective):
+            if self._args or callable(jac):
+                raise ValueError(
+                    "a Compiled or network objective takes neither args nor a jac function, nor "
+                    "data: it has its own data, and fills in its own gradient"
+                )
+            self._jac = True
+
+    @property
+    def has_gradient(self) -> bool:
+        return self._jac is not None
+
+    @property
+    def compiled(self) -> bool:
+        return isinstance(self._fun, Compiled | NetworkObjective)
+
+    def start(self, x: object, name: str, *, may_be_empty: bool = False) -> Array:
+        if isinstance(self._fun, NetworkObjective):
+            return finite(self._fun.network._weights(x, name), name)
+        dtype = np.float64 if isinstance(self._fun, Compiled) else None
+        return finite(real_array(x, name, dtype), name, may_be_empty=may_be_empty)
+
+    def source(self) -> core.Source:
+        if isinstance(self._fun, Compiled | NetworkObjective):
+            return self._fun._source()
+        return core.Callbacks(self._fun, self._jac, self._data.for_core())
+
+    def value(self, x: Array) -> float:
+        returned = self._fun(x.copy(), *self._args)
+        return as_value(as_pair(returned)[0] if self._jac is True else returned)
+
+    def gradient(self, x: Array) -> Array:
+        if callable(self._jac):
+            returned = self._jac(x.copy(), *self._args)
+        else:
+            returned = as_pair(self._fun(x.copy(), *self._args))[1]
+        return as_vector(returned, "the gradient", x.shape, np.float64).copy()

@@ -1,0 +1,1 @@
+"""Where vectors live: on a device, or across MPI ranks."""

@@ -1,0 +1,241 @@
+"""Threads, forks, signals, memory and saved state."""
+
+import math
+import os
+import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from conjgrad import CG, LBFGS, GradientDescent, minimize
+from conjgrad._base.arguments import UNLIMITED, thread_count
+from conjgrad._base.extension import core
+from conjgrad._minimize.methods import as_method
+from conjgrad._minimize.minimizer import new_minimizer
+from surfaces import FAST, KINDS, SLOW, assert_same_run, chain, rosenbrock
+
+LARGE = 200_003
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+RESIDENT = """
+        def resident(field):
+            with open("/proc/self/status") as status:
+                return next(int(line.split()[1]) * 1024 for line in status if field in line)
+"""
+
+
+def large_run(method="cg", dtype=np.float64, **options):
+    x0 = np.zeros(LARGE, dtype)
+    return minimize(chain(LARGE, 100), x0, jac=True, method=method, maxiter=12, **options)
+
+
+@pytest.mark.parametrize("method", KINDS, ids=str)
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_the_same_bits_at_any_thread_count(method, dtype):
+    alone = large_run(method, dtype, threads=1)
+    for threads in (2, 3, 16):
+        assert_same_run(large_run(method, dtype, threads=threads), alone)
+
+
+@linux_only
+def test_the_default_thread_count(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 2, 4, 6})
+    for setting, expected in [("", 4), ("2", 2), ("3,1", 3), ("64", 4), ("0", 4), ("many", 4)]:
+        monkeypatch.setenv("OMP_NUM_THREADS", setting)
+        assert thread_count(None) == expected
+    assert thread_count(7) == 7
+
+
+def steps_from(state, steps, fun, jac, x0, method):
+    source = core.Callbacks(fun, jac, core.Arguments((), None))
+    limits = core.Limits(steps, UNLIMITED, math.inf)
+    minimizer = new_minimizer(x0, source, as_method(method), limits=limits)
+    minimizer.start() if state is None else minimizer.import_state(state)
+    minimizer.run(None, False)
+    return minimizer
+
+
+@pytest.mark.parametrize(
+    "method", [*FAST, *SLOW, GradientDescent(1e-3, 0.9, decay=0.1), "adam"], ids=str
+)
+@pytest.mark.parametrize(
+    ("fun", "jac", "x0"),
+    [
+        (rosenbrock, True, np.linspace(-1, 0, 40)),
+        (chain(150), True, np.zeros(150)),
+        (chain(150, 1e4), True, np.zeros(150, np.float32)),
+        (lambda x: rosenbrock(x)[0], None, np.linspace(-1, 0, 6)),
+    ],
+)
+def test_k_steps_an_export_and_k_more_equal_2k_steps(method, fun, jac, x0):
+    for k in (1, 2, 5, 6, 7, 8, 17):
+        state = pickle.dumps(steps_from(None, k, fun, jac, x0, method).export_state())
+        assert b"conjgrad" not in state
+        resumed = steps_from(pickle.loads(state), k, fun, jac, np.ones_like(x0), method)
+        straight = steps_from(None, 2 * k, fun, jac, x0, method)
+        assert_array_equal(resumed.copy_x(), straight.copy_x())
+        assert_array_equal(resumed.view_gradient(), straight.view_gradient())
+        assert resumed.value == straight.value
+
+
+@pytest.mark.parametrize(("method", "size"), [("sd", 5), (LBFGS(2), 5), ("cg", 6)])
+def test_a_state_from_another_run_is_refused(method, size):
+    state = steps_from(None, 3, rosenbrock, True, np.zeros(5), CG()).export_state()
+    with pytest.raises(ValueError, match="from another method or problem"):
+        steps_from(state, 3, rosenbrock, True, np.zeros(size), method)
+
+
+def test_runs_from_several_python_threads():
+    alone = large_run()
+    with ThreadPoolExecutor(4) as pool:
+        for result in pool.map(lambda _: large_run(threads=2), range(4)):
+            assert_same_run(result, alone)
+
+
+def test_a_run_inside_a_callback():
+    inner, alone = [], large_run()
+    outer = large_run(callback=lambda state: state.nit == 3 and inner.append(large_run()))
+    assert_same_run(outer, alone)
+    assert_same_run(inner[0], alone)
+
+
+def test_a_threaded_run_after_a_fork(run_python):
+    script = """
+        import os, signal
+        from test_running import large_run
+        before = large_run(threads=2)
+        if (child := os.fork()) == 0:
+            signal.alarm(60)
+            os._exit(int((large_run(threads=2).x != before.x).any()))
+        print(os.waitpid(child, 0)[1], (large_run(threads=2).x == before.x).all())
+    """
+    assert run_python(script) == "0 True"
+
+
+@pytest.mark.measures_resources
+def test_ctrl_c_in_a_compiled_loop(run_python):
+    script = """
+        import numpy as np
+        from conjgrad import Compiled, GradientDescent, minimize
+        from interrupts import ctrl_c_delay
+        from minimize.test_compiled import CENTRE, machine_code
+
+        objective, x0 = Compiled(machine_code, CENTRE), np.zeros(30)
+        endless = {"method": GradientDescent(1e-12), "maxiter": 1e12}
+        delay = ctrl_c_delay(lambda: minimize(objective, x0, **endless))
+        print(delay < 0.2, minimize(objective, x0).success)
+    """
+    assert run_python(script) == "True True"
+
+
+@pytest.mark.parametrize("where", ["fun", "jac", "callback", "preconditioner"])
+@pytest.mark.parametrize("error", [KeyError("mine"), KeyboardInterrupt(), MemoryError()])
+def test_an_exception_reaches_the_caller_unchanged(where, error):
+    options = {
+        "fun": lambda x: rosenbrock(x)[0],
+        "jac": lambda x: rosenbrock(x)[1],
+        "callback": lambda state: None,
+        "preconditioner": lambda g: g,
+    }
+    calls, sound = iter(range(100)), options[where]
+
+    def failing(argument):
+        if next(calls) == 4:
+            raise error
+        return sound(argument)
+
+    with pytest.raises(type(error)) as caught:
+        minimize(x0=np.zeros(5), **{**options, where: failing})
+    assert caught.value is error
+
+
+@linux_only
+@pytest.mark.measures_resources
+def test_too_little_memory(run_python):
+    script = f"""
+        import resource
+        import numpy as np
+        from conjgrad import minimize, solve
+        {RESIDENT}
+        x0 = np.ones(20_000_000)
+        limit = resident("VmSize") + 4 * x0.nbytes
+        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+        try:
+            minimize(lambda x: (x @ x, 2 * x), x0, jac=True)
+        except MemoryError:
+            print(minimize(lambda x: (x @ x, 2 * x), x0[:5], jac=True).success)
+        try:
+            solve(lambda v: 2 * v, x0)
+        except MemoryError:
+            print(solve(lambda v: 2 * v, x0[:5]).success)
+    """
+    assert run_python(script).split() == ["True", "True"]
+
+
+@linux_only
+@pytest.mark.measures_resources
+def test_memory_stays_flat_over_many_calls(run_python):
+    script = f"""
+        import numpy as np
+        from conjgrad import minimize, solve
+        from systems import laplacian
+        {RESIDENT}
+        A = laplacian(10, 10)
+        def call(k):
+            calls = iter(range(2 if k % 3 == 0 else 99))
+            def fun(x):
+                next(calls)
+                return np.sum(x * x), 2 * x if k % 7 else x[1:]
+            try:
+                if k % 5 < 2:
+                    solve(A if k % 2 else A.dot, np.ones(100), callback=lambda _: next(calls),
+                          preconditioner="ic" if k % 2 else np.copy, maxiter=4)
+                minimize(fun, np.ones(20_000 if k % 20 == 0 else 300), jac=True, maxiter=3,
+                         method=("cg", "gd")[k % 2], history="path", callback=id)
+            except (StopIteration, ValueError):
+                pass
+
+        for k in range(10_000):
+            call(k)
+        before = resident("VmRSS")
+        for k in range(10_000):
+            call(k)
+        print(resident("VmRSS") - before)
+    """
+    assert int(run_python(script)) < 500_000
+
+
+def test_recycled_temporaries_behave_as_new_ones():
+    size, kept, addresses = 50_000, [], []
+
+    def fun(x):
+        zeros = np.zeros(size)
+        assert not zeros.any()
+        zeros += 1
+        addresses.append(zeros.ctypes.data)
+        grown = np.arange(float(size))
+        grown.resize(2 * size, refcheck=False)
+        kept.append((grown, x + 1, x.copy()))
+        return chain(size)(x)
+
+    assert minimize(fun, np.zeros(size), jac=True, maxiter=40).nit == 40
+    for grown, shifted, x in kept:
+        assert_array_equal(grown[:size], np.arange(size))
+        assert_array_equal(shifted, x + 1)
+
+
+def test_the_allocator_is_in_place_only_during_a_run():
+    from numpy._core.multiarray import get_handler_name
+
+    outside, inside = get_handler_name(), []
+
+    def fun(x):
+        inside.append(get_handler_name())
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        minimize(fun, [1.0])
+    assert inside == ["conjgrad_recycling"]
+    assert get_handler_name() == outside
