@@ -1,7 +1,7 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.25)
 project(conjgrad LANGUAGES CXX)
 
-option(CONJGRAD_BENCH "Build the unit benchmarks instead of the Python extension" OFF)
+set(CONJGRAD_KERNELS "" CACHE STRING "The one set of kernels to build: baseline or avx2")
 set(CONJGRAD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -11,84 +11,107 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
+find_package(Threads REQUIRED)
+# The build requirement cmeel-eigen unpacks to a folder on Python's path.
+find_package(Eigen3 3.4 CONFIG REQUIRED PATH_SUFFIXES cmeel.prefix/share/eigen3/cmake)
+
 # Two kernels that form the same point must round alike, so the compiler may not fuse at will.
 add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno -fopenmp-simd)
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>) # it misfires on unity builds
 include_directories(cpp)
 if(CONJGRAD_SANITIZE)
-  add_compile_options(-O1 -fsanitize=${CONJGRAD_SANITIZE} -fno-sanitize-recover=all)
+  add_compile_options(-fsanitize=${CONJGRAD_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${CONJGRAD_SANITIZE})
 endif()
 
-find_package(Threads REQUIRED)
-link_libraries(Threads::Threads)
+# Sources that share their options are one unit, since most of the time goes into their headers.
+function(add_part name)
+  cmake_parse_arguments(PARSE_ARGV 1 part "" "" "SOURCES;OPTIONS")
+  list(TRANSFORM part_SOURCES PREPEND cpp/)
+  file(GLOB sources CONFIGURE_DEPENDS ${part_SOURCES})
+  list(FILTER sources EXCLUDE REGEX "bindings/cpu.cpp$")
+  add_library(conjgrad_${name} OBJECT EXCLUDE_FROM_ALL ${sources})
+  target_compile_options(conjgrad_${name} PRIVATE ${part_OPTIONS} $<$<BOOL:${CONJGRAD_SANITIZE}>:-O1>)
+  set_target_properties(conjgrad_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
 
-file(GLOB logic_sources CONFIGURE_DEPENDS cpp/base/*.cpp cpp/krylov/*.cpp cpp/linesearch/*.cpp
-     cpp/problem/*.cpp cpp/verify/*.cpp cpp/minimize/*.cpp cpp/stochastic/*.cpp)
-file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS cpp/vector/*.cpp cpp/matrix/*.cpp cpp/precond/*.cpp)
-file(GLOB squares_sources CONFIGURE_DEPENDS cpp/residuals/*.cpp cpp/fit/*.cpp)
-file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
-file(GLOB bench_sources CONFIGURE_DEPENDS cpp/bench/*.cpp)
-list(FILTER binding_sources EXCLUDE REGEX "module.cpp$")
-
-# These never have to round as another kernel does, so they may use fused multiply-adds.
-set_source_files_properties(
-  cpp/matrix/layouts/blocks.cpp cpp/precond/incomplete_cholesky.cpp cpp/matrix/dense.cpp cpp/matrix/layouts/diagonals.cpp
-  cpp/matrix/layouts/mirrored_slices.cpp cpp/matrix/layouts/slices.cpp cpp/network/network.cpp
-  PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
-
-set(flags_baseline "")
 set(flags_avx2 -mavx2 -mfma)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl)
 set(kernel_sets baseline)
+set(network_sets baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND kernel_sets avx2)
+  list(APPEND network_sets avx2 avx512) # only networks are bound by arithmetic, and gain from it
+endif()
+if(CONJGRAD_KERNELS)
+  set(kernel_sets ${CONJGRAD_KERNELS})
 endif()
 
-# Logic and bindings are built once; whatever loops over entries, for each instruction set.
-add_library(logic OBJECT ${logic_sources})
-foreach(isa ${kernel_sets})
-  add_library(kernels_${isa} OBJECT ${kernel_sources})
-  target_compile_options(kernels_${isa} PRIVATE ${flags_${isa}})
+# Logic is built once; whatever loops over entries, for each instruction set.
+add_part(logic OPTIONS -O2 SOURCES
+  base/*.cpp vector/space.cpp matrix/matrix.cpp krylov/*.cpp linesearch/*.cpp problem/*.cpp
+  verify/*.cpp minimize/*.cpp stochastic/*.cpp network/network.cpp api/*.cpp)
+foreach(isa ${network_sets})
+  add_part(network_${isa} SOURCES network/passes.cpp
+    OPTIONS ${flags_${isa}} -ffp-contract=fast -DCONJGRAD_ISA=${isa})
+  list(APPEND networks $<TARGET_OBJECTS:conjgrad_network_${isa}>)
 endforeach()
 
-if(CONJGRAD_BENCH)
-  find_package(benchmark REQUIRED)
+# The libraries conjgrad::baseline and conjgrad::avx2.
+foreach(isa ${kernel_sets})
+  add_part(fit_${isa} SOURCES residuals/*.cpp fit/*.cpp OPTIONS ${flags_${isa}})
+  target_link_libraries(conjgrad_fit_${isa} PRIVATE Eigen3::Eigen)
+  target_compile_definitions(conjgrad_fit_${isa} PRIVATE EIGEN_MPL2_ONLY)
+  add_part(vector_${isa} SOURCES vector/host_space.cpp matrix/csr.cpp OPTIONS ${flags_${isa}})
+  # These never have to round as another kernel does, so they may use fused multiply-adds.
+  add_part(matrix_${isa} SOURCES matrix/dense.cpp matrix/layouts/*.cpp precond/*.cpp
+    OPTIONS ${flags_${isa}} -ffp-contract=fast)
+
+  # In order of instruction set: the linker keeps the first copy of an inline function.
+  add_library(conjgrad_${isa} INTERFACE)
+  add_library(conjgrad::${isa} ALIAS conjgrad_${isa})
+  target_sources(conjgrad_${isa} INTERFACE
+    $<TARGET_OBJECTS:conjgrad_logic> $<TARGET_OBJECTS:conjgrad_vector_${isa}>
+    $<TARGET_OBJECTS:conjgrad_matrix_${isa}> $<TARGET_OBJECTS:conjgrad_fit_${isa}> ${networks})
+  target_include_directories(conjgrad_${isa} INTERFACE cpp)
+  target_compile_features(conjgrad_${isa} INTERFACE cxx_std_20)
+  target_link_libraries(conjgrad_${isa} INTERFACE Threads::Threads)
+endforeach()
+
+# The target `check` runs the C++ tests on each set of kernels, and the example.
+if(PROJECT_IS_TOP_LEVEL)
+  add_part(tests SOURCES tests/*.cpp OPTIONS -O1)
   foreach(isa ${kernel_sets})
-    add_executable(bench_${isa} ${bench_sources})
-    target_compile_options(bench_${isa} PRIVATE ${flags_${isa}})
-    target_link_libraries(bench_${isa} PRIVATE logic kernels_${isa} benchmark::benchmark_main)
+    add_executable(tests_${isa} EXCLUDE_FROM_ALL $<TARGET_OBJECTS:conjgrad_tests>)
+    target_link_libraries(tests_${isa} PRIVATE conjgrad::${isa})
+    list(APPEND checks COMMAND tests_${isa} ${isa})
   endforeach()
-  return()
+  list(GET kernel_sets 0 isa)
+  add_executable(example EXCLUDE_FROM_ALL examples/cpp/example.cpp)
+  target_link_libraries(example PRIVATE conjgrad::${isa})
+  add_custom_target(check ${checks} COMMAND example USES_TERMINAL)
+
+  find_package(benchmark QUIET)
+  if(benchmark_FOUND)
+    add_part(bench SOURCES bench/*.cpp OPTIONS -O2)
+    foreach(isa ${kernel_sets})
+      add_executable(bench_${isa} EXCLUDE_FROM_ALL $<TARGET_OBJECTS:conjgrad_bench>)
+      target_link_libraries(bench_${isa} PRIVATE conjgrad::${isa} benchmark::benchmark_main)
+    endforeach()
+  endif()
 endif()
 
-find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
-find_package(pybind11 CONFIG REQUIRED)
-# The build requirement cmeel-eigen unpacks to a folder on Python's path.
-find_package(Eigen3 CONFIG REQUIRED PATH_SUFFIXES cmeel.prefix/share/eigen3/cmake)
-
-add_library(bindings OBJECT ${binding_sources})
-target_link_libraries(bindings PUBLIC pybind11::module Python::NumPy)
-# Most of their time goes into the same templates of pybind11's, or of Eigen's.
-set_target_properties(bindings PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
-foreach(isa ${kernel_sets})
-  add_library(squares_${isa} OBJECT ${squares_sources})
-  target_compile_options(squares_${isa} PRIVATE ${flags_${isa}})
-  target_link_libraries(squares_${isa} PRIVATE Eigen3::Eigen)
-  set_target_properties(squares_${isa} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-endforeach()
-
-function(add_extension isa kernels)
-  pybind11_add_module(_core_${isa} NO_EXTRAS cpp/bindings/module.cpp)
-  add_library(network_${isa} OBJECT cpp/network/network.cpp)
-  target_compile_options(network_${isa} PRIVATE ${flags_${isa}})
-  target_compile_definitions(_core_${isa} PRIVATE CONJGRAD_MODULE=_core_${isa})
-  target_link_libraries(_core_${isa} PRIVATE bindings logic kernels_${kernels} squares_${kernels}
-                                             network_${isa})
-  install(TARGETS _core_${isa} DESTINATION conjgrad)
-endfunction()
-
-add_extension(baseline baseline)
-if(avx2 IN_LIST kernel_sets)
-  add_extension(avx2 avx2)
-  add_extension(avx512 avx2) # only networks are bound by arithmetic, and gain from it
+if(SKBUILD)
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+  find_package(pybind11 CONFIG REQUIRED)
+  add_part(bindings SOURCES bindings/*.cpp OPTIONS -O1)
+  target_link_libraries(conjgrad_bindings PRIVATE pybind11::module Python::NumPy)
+  foreach(isa ${kernel_sets})
+    Python_add_library(core_${isa} MODULE WITH_SOABI $<TARGET_OBJECTS:conjgrad_bindings>)
+    target_link_libraries(core_${isa} PRIVATE conjgrad::${isa})
+    set_target_properties(core_${isa} PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${isa})
+    install(TARGETS core_${isa} DESTINATION conjgrad/_base/${isa})
+  endforeach()
+  Python_add_library(_cpu MODULE WITH_SOABI cpp/bindings/cpu.cpp cpp/base/cpu.cpp)
+  install(TARGETS _cpu DESTINATION conjgrad/_base)
 endif()

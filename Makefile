@@ -1,9 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/bin
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
 SOURCES := pyproject.toml CMakeLists.txt $(shell find cpp python -type f -not -name '*.pyc')
-CPP := $(filter %pp,$(SOURCES)) $(wildcard benchmarks/*.cpp)
-ISA = $(subst avx512,avx2,$(shell $(BIN)/python -c 'from conjgrad._base.extension import ISA; print(ISA)'))
+CPP := $(filter %pp,$(SOURCES)) $(wildcard benchmarks/*.cpp examples/cpp/*.cpp)
+KERNELS = $(shell $(BIN)/python -c 'from conjgrad._base.extension import KERNELS; print(KERNELS)')
+# The build folder is kept, so a later build, and the C++ tests, compile only what is new.
+INSTALL := $(BIN)/pip install --no-build-isolation
 
 .PHONY: demo test sanitize sanitize-threads lint format bench gpu microbench microbench-build clean
 
@@ -11,28 +14,26 @@ demo: $(VENV)/built
 	$(BIN)/python examples/denoise.py
 
 test: $(VENV)/built $(VENV)/group-test
+	$(BIN)/cmake --build build/release --target check
 	$(BIN)/python -m pytest $(TESTS)
 
-# The suite again, or `TESTS=...`, under AddressSanitizer and UBSan. These two need GCC.
+# Both suites, or `TESTS=...` of Python's, under AddressSanitizer and UBSan. It needs GCC.
 sanitize: build/asan/built $(VENV)/group-test
-	$(call instrumented,asan) $(TESTS)
+	$(BIN)/cmake --build build/asan --target check
+	PYTHONPATH=$(CURDIR)/build/asan/site OPENBLAS_NUM_THREADS=1 ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
+	$(BIN)/python -m pytest --capture=sys -m 'not measures_resources' $(TESTS)
 
-# What uses the thread pool, under ThreadSanitizer.
-sanitize-threads: build/tsan/built $(VENV)/group-test
-	$(call instrumented,tsan) -k 'thread or test_kernels or test_layouts' \
-		$(patsubst %,tests/test_%.py,kernels layouts running solve network least_squares faults)
-
-instrumented = PYTHONPATH=$(CURDIR)/build/$(1) OPENBLAS_NUM_THREADS=1 \
-	ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1:die_after_fork=0 \
-	LD_PRELOAD="$$(g++ -print-file-name=lib$(1).so) $$(g++ -print-file-name=libstdc++.so)" \
-	$(BIN)/python -m pytest --capture=sys -m 'not measures_resources'
-
-build/asan/built: SANITIZERS := address,undefined
-build/tsan/built: SANITIZERS := thread
-build/%/built: $(SOURCES) | $(BIN)/python
-	$(BIN)/pip install --quiet --no-deps --upgrade --target $(@D) \
-		-C cmake.define.CONJGRAD_SANITIZE=$(SANITIZERS) .
+build/asan/built: $(SOURCES) | $(VENV)/built
+	$(INSTALL) --quiet --no-deps --upgrade --target $(@D)/site -C build-dir=$(@D) \
+		-C cmake.define.CONJGRAD_SANITIZE=address,undefined -C cmake.define.CONJGRAD_KERNELS=$(KERNELS) .
 	touch $@
+
+# The C++ tests, which run the pool and every threaded kernel, under ThreadSanitizer.
+sanitize-threads: $(VENV)/group-build
+	$(BIN)/cmake -S . -B build/tsan -G Ninja -DCONJGRAD_SANITIZE=thread -DCONJGRAD_KERNELS=baseline \
+		-DCMAKE_PREFIX_PATH="$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')"
+	TSAN_OPTIONS=halt_on_error=1 $(BIN)/cmake --build build/tsan --target check
 
 lint: $(VENV)/group-lint
 	$(BIN)/ruff check .
@@ -52,23 +53,22 @@ bench: $(VENV)/built $(VENV)/group-bench
 gpu: $(VENV)/built
 	$(BIN)/python benchmarks/gpu.py
 
-# These need CMake and Google Benchmark (Debian: cmake, libbenchmark-dev).
-microbench: microbench-build $(VENV)/built
-	build/bench/bench_$(ISA) --benchmark_counters_tabular=true --benchmark_filter='$(or $(ONLY),.)'
+# These need Google Benchmark (Debian: libbenchmark-dev).
+microbench: microbench-build
+	build/release/bench_$(KERNELS) --benchmark_counters_tabular=true --benchmark_filter='$(or $(ONLY),.)'
 
-microbench-build:
-	cmake -S . -B build/bench -DCMAKE_BUILD_TYPE=Release -DCONJGRAD_BENCH=ON
-	cmake --build build/bench --parallel 2
+microbench-build: $(VENV)/built
+	$(BIN)/cmake -S . -B build/release
+	$(BIN)/cmake --build build/release --target bench_$(KERNELS)
 
 clean:
 	rm -rf $(VENV) build
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet 'pip>=25.1'
 
-$(VENV)/built: $(SOURCES) | $(BIN)/python
-	$(BIN)/pip install .
+$(VENV)/built: $(SOURCES) $(VENV)/group-build
+	$(INSTALL) -C build-dir=build/release .
 	touch $@
 
 $(VENV)/group-%: pyproject.toml | $(BIN)/python

@@ -6,11 +6,11 @@ from itertools import product
 
 import numpy as np
 import scipy.io
-from scipy import sparse
 from scipy.ndimage import gaussian_filter
 from scipy.spatial import Delaunay, KDTree
 
 from problems import Array, data_folder
+from scipy import sparse
 
 Matrix = sparse.csr_array
 
@@ -117,6 +117,10 @@ LARGEST = ("3-D Poisson", 1, lambda: diffusion(216, 3, 0.0))
 def public() -> list[tuple[str, int, Callable[[], Matrix]]]:
     folder = data_folder()
     return [
-        (path.name.removesuffix(".mtx.gz"), 1, lambda path=path: _tidy(scipy.io.mmread(path)))
+        (
+            path.name.removesuffix(".mtx.gz"),
+            1,
+            lambda path=path: _tidy(scipy.io.mmread(path, spmatrix=False)),
+        )
         for path in (sorted(folder.glob("matrices/*.mtx.gz")) if folder else [])
     ]

@@ -54,7 +54,8 @@ MODELS = {
     "Roszman1": lambda b, x: b[0] - b[1] * x - arctan(b[2] / (x - b[3])) / pi,
 }
 
-FOLDER = Path(os.environ.get("CONJGRAD_DATA", "")) / "nist"
+DATA = os.environ.get("CONJGRAD_DATA", "")
+FOLDER = Path(DATA, "nist")
 
 
 @dataclass

@@ -60,11 +60,15 @@ def assert_same_solve(a, b):
     assert (a.nit, a.status, a.preconditioner) == (b.nit, b.status, b.preconditioner)
 
 
-FOLDER = Path(os.environ.get("CONJGRAD_DATA", "/nonexistent"), "matrices")
-PUBLIC = sorted(path.name.removesuffix(".mtx.gz") for path in FOLDER.glob("*.mtx.gz"))
+DATA = os.environ.get("CONJGRAD_DATA", "")
+PUBLIC = (
+    *("1138_bus", "Dubcova1", "G2_circuit", "Muu", "aft01", "bcsstk13", "bcsstk14", "bcsstk16"),
+    *("bcsstk17", "bcsstk25", "bodyy6", "bundle1", "jnlbrng1", "nos3", "nos7", "s3rmt3m3"),
+    *("shallow_water1", "wathen120"),
+)
 
 
 def public(name):
-    if not PUBLIC:
+    if not DATA:
         pytest.skip("CONJGRAD_DATA is not set")
-    return scipy.io.mmread(FOLDER / f"{name}.mtx.gz")
+    return scipy.io.mmread(Path(DATA, "matrices", f"{name}.mtx.gz"), spmatrix=False)

@@ -30,7 +30,7 @@ def torch_step(optimizer, x):
     return x.detach().clone()
 
 
-@pytest.fixture(params=["format-1"])
+@pytest.fixture(params=["format-1", "format-2"])
 def folder(request):
     return Path(__file__).parent / "stored" / request.param
 
@@ -86,3 +86,25 @@ def test_optimisers_go_on_from_their_state(folder, name, kind):
     optimizer = getattr(adapter, kind)([x := stored["x"].requires_grad_()])
     optimizer.load_state_dict(stored["state"])
     assert_allclose(torch_step(optimizer, x), stored["next"], rtol=1e-8)
+
+
+def test_an_estimator_is_stored_again_in_the_present_format(load):
+    pytest.importorskip("sklearn")
+    model, y, *_ = load("regressor")
+    memory = model.partial_fit(X, y)._memory
+    assert memory["format"] == memory["optimizer"]["format"] == 2
+    assert (memory["optimizer"]["method"], memory["optimizer"]["dtype"]) == ("adam", "float64")
+    memory["format"] = 3
+    with pytest.raises(ValueError, match="format 3, by a newer conjgrad"):
+        pickle.loads(pickle.dumps(model))
+
+
+def test_an_optimiser_never_restarts_in_silence(folder):
+    torch, adapter = pytest.importorskip("torch"), pytest.importorskip("conjgrad.torch")
+    stored = torch.load(folder / "lbfgs.pt", weights_only=True)
+    run = stored["state"]["state"][0]["run"]
+    del run.get("state", run)["direction.scale"]
+    optimizer = adapter.LBFGS([x := stored["x"].requires_grad_()])
+    optimizer.load_state_dict(stored["state"])
+    with pytest.warns(UserWarning, match="starts afresh.*direction.scale"):
+        torch_step(optimizer, x)

@@ -7,11 +7,11 @@
 #include <array>
 #include <chrono>
 #include <functional>
+#include <span>
 #include <stdexcept>
-#include <utility>
 #include <vector>
 
-#include "vector/space.hpp"
+#include "base/scalar.hpp"
 
 namespace conjgrad {
 
@@ -41,7 +41,7 @@ class Communicator {
   Index whole_size = 0;
   Index offset = 0;
 
-  // Maxima must not be negative. Throws TeammateFailed if another process has called `fail`.
+  // Maxima must not be negative. Throws RankFailed if another process has called `fail`.
   void reduce(std::span<double> maxima, std::span<double> sums) {
     if (const std::size_t needed = kHeader + std::max(maxima.size(), sums.size());
         needed > slots_.size()) {

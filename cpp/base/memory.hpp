@@ -1,10 +1,17 @@
 #pragma once
 
-#include <cstddef>
+#include <memory>
+#include <vector>
 
-#include "vector/space.hpp"
+#include "base/scalar.hpp"
 
 namespace conjgrad {
+
+// A handle on storage that only its space can read. Copies share the storage.
+using Vector = std::shared_ptr<void>;
+
+// A handle on storage that someone else keeps alive.
+inline Vector borrow(const void* data) { return Vector(Vector(), const_cast<void*>(data)); }
 
 // Uninitialised storage, aligned to a cache line. Throws std::bad_alloc.
 Vector allocate_bytes(std::size_t bytes);

@@ -7,7 +7,7 @@
 #include <exception>
 #include <vector>
 
-#include "vector/space.hpp"
+#include "base/scalar.hpp"
 
 namespace conjgrad::pool {
 

@@ -1,11 +1,30 @@
-// The four kinds of matrix entry. A complex vector is a real one of twice the length, and the real
-// part of its inner product is all that CG needs.
+// Numbers, and the four kinds of matrix entry. A complex vector is a real one of twice the length,
+// and the real part of its inner product is all that CG needs.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <complex>
+#include <cstdint>
+#include <limits>
 #include <type_traits>
+#include <utility>
 
 namespace conjgrad {
+
+using Index = std::int64_t;
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+
+// Of the precision with this machine epsilon.
+inline bool is_double(double epsilon) { return epsilon < 1e-10; }
+inline double least_normal(double epsilon) { return is_double(epsilon) ? 0x1p-1022 : 0x1p-126; }
+
+// A power of two near 1 / norm. Multiplying by it is exact, and keeps squares in range.
+inline double unit_for(double norm) {
+  return norm > 0 && std::isfinite(norm) ? std::ldexp(1.0, std::min(-std::ilogb(norm), 1022)) : 1;
+}
 
 template <class S>
 using Real = decltype(std::real(S{}));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <stdexcept>
+
 namespace conjgrad {
 
 // Why a run ended. The numbers are those of conjgrad.Status, and are stored in users' pickles.
@@ -18,6 +20,12 @@ enum class Status {
   indefinite_matrix = 11,
   inconsistent = 12,
   stagnation = 13,
+  max_epochs = 14,
 };
+
+// Input that cannot be right has no status.
+inline void require(bool condition, const char* message) {
+  if (!condition) throw std::invalid_argument(message);
+}
 
 }  // namespace conjgrad

@@ -1,118 +1,75 @@
 // The vector kernels in GB/s, beside the rate at which this machine streams memory.
 //
 // Bytes count each vector read and each vector written once, as STREAM does.
-#include <benchmark/benchmark.h>
-
-#include <array>
-#include <vector>
-
 #include "bench/support.hpp"
 
 namespace conjgrad::bench {
 namespace {
 
-template <class T>
-struct Vectors {
-  explicit Vectors(const benchmark::State& state, int count) : space(state.range(0), kThreads) {
-    for (int j = 0; j < count; ++j) space.fill(v.emplace_back(space.allocate()), 1 + 0.125 * j);
+using Vectors = std::span<const Vector>;
+
+// Times kernel(space, count vectors) in both precisions. It reads or writes `streams` vectors.
+void add(const std::string& name, int count, int streams, auto kernel) {
+  for (const int bytes : {8, 4}) {
+    const auto measure = [=](benchmark::State& state) {
+      const auto space = host_space(state.range(0), kThreads, Workers::asleep, nullptr, bytes == 4);
+      const std::vector<Vector> v = space->allocate_together(count);
+      for (int j = 0; j < count; ++j) space->fill(v[j], 1 + 0.125 * j);
+      for (auto _ : state) kernel(*space, v);
+      report_traffic(state, double(streams) * space->size() * bytes);
+    };
+    const std::string label = name + (bytes == 8 ? "<double>" : "<float>");
+    benchmark::RegisterBenchmark(label.c_str(), measure)->Apply(sizes);
   }
-
-  HostSpace<T> space;
-  std::vector<Vector> v;
-};
-
-// Times `kernel`, which reads or writes `streams` vectors.
-template <class T, class Kernel>
-void measure(benchmark::State& state, int streams, const Kernel& kernel) {
-  for (auto _ : state) {
-    kernel();
-    benchmark::ClobberMemory();
-  }
-  report_traffic(state, double(streams) * state.range(0) * sizeof(T));
 }
 
-template <class T>
-void dot(benchmark::State& state) {
-  Vectors<T> on(state, 2);
-  measure<T>(state, 2, [&] { benchmark::DoNotOptimize(on.space.dot(on.v[0], on.v[1])); });
-}
-
-template <class T>
-void place(benchmark::State& state) {
-  Vectors<T> on(state, 3);
-  measure<T>(state, 3, [&] { on.space.place(on.v[0], on.v[1], 0.5, on.v[2]); });
-}
-
-// A beta's direction, formed in place.
-template <class T>
-void combine_two(benchmark::State& state) {
-  Vectors<T> on(state, 2);
-  const std::array terms{Term{-1, &on.v[0]}, Term{0.5, &on.v[1]}};
-  measure<T>(state, 3, [&] { on.space.combine(on.v[1], terms, on.v[0]); });
-}
-
-template <class T, int Memory>
-void combine_memory(benchmark::State& state) {
-  Vectors<T> on(state, Memory + 2);
-  std::vector<Term> terms;
-  for (int j = 0; j <= Memory; ++j) terms.push_back({0.25, &on.v[j]});
-  measure<T>(state, Memory + 3, [&] { on.space.combine(on.v[0], terms, on.v.back()); });
-}
-
-// With no memory, the step of a named beta; with some, that of the default CG or L-BFGS.
-template <class T, int Memory>
-void advance(benchmark::State& state) {
-  Vectors<T> on(state, 5 + Memory);
-  std::array<double, Memory + 1> past_g, past_y;
-  Move move{on.v[0], on.v[1], on.v[2], on.v[3], on.v[4], 1e-3, 0.5};
-  if (Memory > 0) {
-    move.scaling = on.v[5];
-    move.past = {std::span(on.v).subspan(6), past_g, past_y};
-  }
-  measure<T>(state, 7 + Memory, [&] { on.space.advance(move); });
-}
-
-template <class T, int Memory>
-void rescale(benchmark::State& state) {
-  Vectors<T> on(state, 3 + Memory);
-  std::array<double, Memory> weights, products;
-  weights.fill(0.125);
-  const Rescale job{on.v[3], on.v[0], true, on.v[1], on.v[2], std::span(on.v).subspan(3),
-                    weights, 1,       1e-9, 1e-9,    products};
-  measure<T>(state, 5 + Memory, [&] { on.space.rescale(job); });
-}
-
-// The two vector passes of a Jacobi-preconditioned linear step.
-template <class T>
-void update_direction(benchmark::State& state) {
-  Vectors<T> on(state, 4);
-  measure<T>(state, 6, [&] {
-    on.space.update_direction({on.v[0], 1e-3, on.v[1], 0.5, 1, on.v[2], on.v[3]});
+// The three passes of an L-BFGS step.
+void add_with_memory(int memory) {
+  const std::string suffix = "_" + std::to_string(memory);
+  static std::array<double, kMaxMemory> first, second;
+  add("combine" + suffix, memory + 2, memory + 3, [](Space& space, Vectors v) {
+    std::vector<Term> terms;
+    for (const Vector& vector : v.first(v.size() - 1)) terms.push_back({0.25, &vector});
+    space.combine(v[0], terms, v.back());
   });
+  add("advance" + suffix, memory + 5, memory + 7, [](Space& space, Vectors v) {
+    space.advance({v[0],
+                   v[1],
+                   v[2],
+                   v[3],
+                   v[4],
+                   1e-3,
+                   0.5,
+                   1,
+                   v[5],
+                   false,
+                   {},
+                   0,
+                   {v.subspan(6), first, second}});
+  });
+  add("rescale" + suffix, memory + 3, memory + 5,
+      [weights = std::vector(memory, 0.125)](Space& space, Vectors v) {
+        space.rescale({v[3], v[0], true, v[1], v[2], v.subspan(3), weights, 1, 1e-9, 1e-9, first});
+      });
 }
 
-template <class T>
-void update_residual(benchmark::State& state) {
-  Vectors<T> on(state, 3);
-  measure<T>(state, 4, [&] { on.space.update_residual(on.v[0], 1e-3, on.v[1], on.v[2]); });
-}
-
-#define KERNEL(name, ...)                                           \
-  BENCHMARK(name<double __VA_OPT__(, ) __VA_ARGS__>)->Apply(sizes); \
-  BENCHMARK(name<float __VA_OPT__(, ) __VA_ARGS__>)->Apply(sizes)
-
-KERNEL(dot);
-KERNEL(place);
-KERNEL(combine_two);
-KERNEL(combine_memory, 3);
-KERNEL(combine_memory, 10);
-KERNEL(advance, 0);
-KERNEL(advance, 3);
-KERNEL(advance, 10);
-KERNEL(rescale, 3);
-KERNEL(rescale, 10);
-KERNEL(update_direction);
-KERNEL(update_residual);
+[[maybe_unused]] const bool kAdded = [] {
+  add("dot", 2, 2, [](Space& space, Vectors v) { space.dot(v[0], v[1]); });
+  add("place", 3, 3, [](Space& space, Vectors v) { space.place(v[0], v[1], 0.5, v[2]); });
+  // Those of a named beta.
+  add("combine", 2, 3,
+      [](Space& space, Vectors v) { space.combine(v[1], {{{-1, &v[0]}, {0.5, &v[1]}}}, v[0]); });
+  add("advance", 5, 7,
+      [](Space& space, Vectors v) { space.advance({v[0], v[1], v[2], v[3], v[4], 1e-3, 0.5}); });
+  for (const int memory : {3, 10}) add_with_memory(memory);
+  // Those of a Jacobi-preconditioned linear step.
+  add("update_direction", 4, 6, [](Space& space, Vectors v) {
+    space.update_direction({v[0], 1e-3, v[1], 0.5, 1, v[2], v[3]});
+  });
+  add("update_residual", 3, 4,
+      [](Space& space, Vectors v) { space.update_residual(v[0], 1e-3, v[1], v[2]); });
+  return true;
+}();
 
 }  // namespace
 }  // namespace conjgrad::bench

@@ -1,12 +1,9 @@
 // One product in each layout, and one solve with the incomplete factor.
 //
 // Bytes are those that the CSR product moves, so a compact layout can pass the streaming rate.
-#include <benchmark/benchmark.h>
-
-#include <vector>
-
+#include "api/catalogue.hpp"
 #include "bench/support.hpp"
-#include "precond/stored_matrix.hpp"
+#include "matrix/matrix.hpp"
 
 namespace conjgrad::bench {
 namespace {
@@ -29,45 +26,37 @@ struct Cube {
     }
   }
 
-  Csr<double> csr() const {
-    return {std::ssize(starts) - 1, starts.data(), columns.data(), values.data()};
-  }
-
   Index side;
   std::vector<Index> starts{0};
   std::vector<Column> columns;
   std::vector<double> values;
 };
 
-template <class Operation>
-void measure(benchmark::State& state, Index rows, double bytes, const Operation& operation) {
-  HostSpace<double> space(rows, kThreads);
-  const Vector x = space.allocate(), y = space.allocate();
-  space.fill(x, 1);
-  for (auto _ : state) benchmark::DoNotOptimize(operation(x, y).dot);
+void measure(benchmark::State& state, Index rows, double bytes, Matrix& A,
+             Preconditioner* M = nullptr) {
+  const auto space = host_space(rows, kThreads);
+  const Vector x = space->allocate(), y = space->allocate();
+  space->fill(x, 1);
+  for (auto _ : state) M ? M->apply(*space, x, y) : A.apply(x, y);
   report_traffic(state, bytes);
 }
 
 void sparse(benchmark::State& state, std::string_view layout, int unknowns) {
   const Cube cube(state.range(0), unknowns);
-  const Csr<double> csr = cube.csr();
-  const auto matrix = StoredMatrix::sparse(csr, csr.entries(), kThreads);
-  matrix->threads = kThreads;
-  const double bytes = 12.0 * csr.entries() + 24.0 * csr.size;
-  if (layout == "cholesky") {
-    matrix->wanted = PreconditionerKind::cholesky;
-    return measure(state, csr.size, bytes, matrix->preconditioning().apply);
-  }
-  if (layout != "csr" && !matrix->convert(layout)) return state.SkipWithError("does not suit");
-  measure(state, csr.size, bytes, [&](auto& x, auto& y) { return matrix->multiply(x, y); });
+  const Index rows = std::ssize(cube.starts) - 1;
+  const auto A = Matrix::of(
+      Csr<double>{{rows, rows, cube.starts.data(), cube.columns.data()}, cube.values.data()},
+      kThreads);
+  const auto M = layout == "cholesky" ? make_preconditioner("ic") : nullptr;
+  if (!M && layout != "csr" && !A->convert(layout)) return state.SkipWithError("does not suit");
+  measure(state, rows, 12.0 * cube.values.size() + 24.0 * rows, *A, M ? &M->prepare(*A) : nullptr);
 }
 
 void dense(benchmark::State& state) {
-  const Index size = state.range(0);
-  const std::vector<double> values(size * size, 1.0);
-  const auto matrix = StoredMatrix::dense(values.data(), size, kThreads);
-  matrix->threads = kThreads;
-  measure(state, size, 8.0 * size * size, [&](auto& x, auto& y) { return matrix->multiply(x, y); });
+  const Index rows = state.range(0);
+  const std::vector<double> values(rows * rows, 1.0);
+  measure(state, rows, 8.0 * rows * rows,
+          *Matrix::of(DenseView<double>{rows, values.data()}, kThreads));
 }
 
 BENCHMARK_CAPTURE(sparse, csr, "csr", 1)->Apply(sizes);

@@ -1,13 +1,9 @@
 // The line searches on their own, and whole steps on a compiled objective.
-#include <benchmark/benchmark.h>
+#include <numeric>
 
 #include "bench/support.hpp"
-#include "linesearch/slope_search.hpp"
-#include "linesearch/value_search.hpp"
-#include "minimize/conjugate_direction.hpp"
-#include "minimize/lbfgs_direction.hpp"
-#include "minimize/line_descent.hpp"
-#include "problem/compiled_objective.hpp"
+#include "linesearch/searches.hpp"
+#include "problem/function_objective.hpp"
 
 namespace conjgrad::bench {
 namespace {
@@ -42,54 +38,39 @@ BENCHMARK_CAPTURE(search, wolfe, [](Line& line, const Search& search, Noise& noi
 });
 
 // A string pulled at one end. CG needs a step for each link, so the run outlasts the timing.
-double string_energy(Index size, const double* x, double* gradient, void*) {
+double string_energy(Numbers x, std::span<double> gradient) {
+  const Index size = std::ssize(x);
   gradient[0] = 2 * x[0] - x[1] - 1;
   gradient[size - 1] = 2 * x[size - 1] - x[size - 2];
   for (Index i = 1; i < size - 1; ++i) gradient[i] = 2 * x[i] - x[i - 1] - x[i + 1];
-  double twice = -x[0];
-  for (Index i = 0; i < size; ++i) twice += x[i] * gradient[i];
-  return twice / 2;
+  return std::inner_product(x.begin(), x.end(), gradient.begin(), -x[0]) / 2;
 }
 
-// Counts the seconds that the objective takes.
-struct Meter {
-  static double timed(Index size, const double* x, double* gradient, void* meter) {
-    const Budget clock;
-    const double value = string_energy(size, x, gradient, nullptr);
-    static_cast<Meter*>(meter)->objective_seconds += clock.seconds();
-    return value;
-  }
-
+// The time is the solver's own, without the objective's. A named beta's step moves 16 vectors: 3
+// for the direction, 3 for the point, 2 for the slope, and 8 to advance.
+void step(benchmark::State& state, const Method& method) {
+  const auto space = host_space(state.range(0), kThreads);
   double objective_seconds = 0;
-};
-
-// The time is the solver's own, without the objective's. Memory 0 stands for a named beta, whose
-// step moves 16 vectors: 3 for the direction, 3 for the point, 2 for the slope, 8 to advance.
-void step(benchmark::State& state, int memory) {
-  constexpr int kSteps = 40;
-  HostSpace<double> space(state.range(0), kThreads);
-  Budget budget;
-  Meter meter;
-  CompiledObjective objective(space, budget, Meter::timed, &meter);
-  const Vector start = space.allocate();
-  space.fill(start, 0);
-  Iterate here(space, objective, budget, start);
-  here.start();
-  std::unique_ptr<Direction> direction;
-  if (memory == 0) {
-    direction = std::make_unique<ConjugateDirection>(here, nullptr, Beta::hager_zhang, Restarts{});
-  } else {
-    direction = std::make_unique<LbfgsDirection>(here, nullptr, memory, Restarts{});
-  }
-  LineDescent descent(here, {}, std::move(direction), LineSearch::automatic);
-  for (int k = 0; k < kSteps; ++k) descent.step();  // fills the memory, and faults its pages in
-
+  const auto timed = [&](Numbers x, std::span<double> gradient) {
+    const Budget clock;
+    const double value = string_energy(x, gradient);
+    return objective_seconds += clock.seconds(), value;
+  };
+  const auto make = [&](Budget& budget) {
+    return std::make_unique<FunctionObjective>(*space, space->size(), budget, timed);
+  };
+  Minimizer run(*space, make, borrow(std::vector(space->size(), 0.0).data()), {method}, {});
+  run.start();
+  // These steps fill the memory, and fault its pages in.
+  run.run([](const Progress& now) { return now.budget->iterations < 40; });
   for (auto _ : state) {
-    const double before = budget.seconds() - meter.objective_seconds;
-    if (!descent.step()) return state.SkipWithError("the run ended");
-    state.SetIterationTime(budget.seconds() - meter.objective_seconds - before);
+    const Budget clock;
+    objective_seconds = 0;
+    if (run.run([](auto&) { return false; }) != Status::stopped)
+      return state.SkipWithError("ended");
+    state.SetIterationTime(clock.seconds() - objective_seconds);
   }
-  if (memory == 0) report_traffic(state, 16.0 * space.size() * sizeof(double));
+  if (method.beta) report_traffic(state, 16.0 * space->size() * sizeof(double));
 }
 
 void step_sizes(benchmark::internal::Benchmark* benchmark) {
@@ -97,9 +78,9 @@ void step_sizes(benchmark::internal::Benchmark* benchmark) {
   benchmark->Unit(benchmark::kMicrosecond);
 }
 
-BENCHMARK_CAPTURE(step, hager_zhang, 0)->Apply(step_sizes);
-BENCHMARK_CAPTURE(step, default_cg, 3)->Apply(step_sizes);
-BENCHMARK_CAPTURE(step, lbfgs, 10)->Apply(step_sizes);
+BENCHMARK_CAPTURE(step, hager_zhang, Method{"cg", Beta::hager_zhang})->Apply(step_sizes);
+BENCHMARK_CAPTURE(step, default_cg, Method{})->Apply(step_sizes);
+BENCHMARK_CAPTURE(step, lbfgs, Method{"lbfgs"})->Apply(step_sizes);
 
 }  // namespace
 }  // namespace conjgrad::bench

@@ -4,22 +4,17 @@
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
-#include <memory>
-#include <vector>
-
-#include "base/scalar.hpp"
+#include "base/pool.hpp"
+#include "base/status.hpp"
+#include "matrix/views.hpp"
 #include "vector/host_space.hpp"
 
 namespace conjgrad {
 
 namespace py = pybind11;
+using namespace py::literals;
 
-template <class T>
-using Indices = py::array_t<T, py::array::c_style>;
-
-inline void require(bool condition, const char* message) {
-  if (!condition) throw py::value_error(message);
-}
+using Doubles = py::array_t<double, py::array::c_style>;
 
 // The base for an array over this storage, which keeps it alive.
 inline py::capsule keeper(const Vector& vector) {
@@ -42,30 +37,29 @@ inline bool is_plain(const py::array& array) {
   return aligned && (array.flags() & py::array::c_style);
 }
 
-template <std::size_t Columns>
-py::array as_table(const std::vector<std::array<double, Columns>>& rows) {
-  return py::array_t<double>({rows.size(), Columns}, reinterpret_cast<const double*>(rows.data()));
+// Of an array that is already in the kernels' form, and which the caller keeps alive.
+template <class T>
+const T* data_of(const py::object& object, Index size) {
+  const auto array = py::reinterpret_borrow<py::array>(object);
+  require(py::isinstance<py::array_t<T>>(object) && is_plain(array) && array.size() == size,
+          "an array has the wrong size, dtype or layout");
+  return static_cast<const T*>(array.data());
 }
 
-// Whatever is not already in the kernels' form goes to this function of Python's, to be converted
-// or refused.
+inline CsrPattern csr_pattern(const py::object& starts, const py::object& indices, Index columns) {
+  const Index rows = py::len(starts) - 1;
+  return {rows, columns, data_of<Index>(starts, rows + 1),
+          data_of<Column>(indices, py::len(indices))};
+}
+
+// Python's function that converts, or refuses, what is not already in the kernels' form.
 inline py::object converter(const char* name) {
-  return py::module_::import("conjgrad._returns").attr(name);
+  return py::module_::import("conjgrad._base.returns").attr(name);
 }
-
-// Where a run's vectors live.
-struct Placement {
-  int threads = 1;
-  py::object device = py::none();  // a DeviceSpace, or None for this process's memory
-  Communicator* comm = nullptr;    // the caller keeps it alive
-  bool sliced = false;             // whether the vectors are cut up among the team
-};
 
 // A space, and the passage between its vectors and the user's arrays.
 class Arrays {
  public:
-  static std::unique_ptr<Arrays> like(const py::object& array, const Placement& placement,
-                                      Workers workers = Workers::asleep);
   virtual ~Arrays() = default;
 
   virtual Space& space() const = 0;
@@ -79,13 +73,10 @@ class Arrays {
   virtual double value_of(const py::object& returned) const = 0;
   // Of one vector, in this process's memory.
   virtual std::size_t host_bytes() const { return 0; }
-
-  py::object copy(const Vector& vector) const {
-    const Vector duplicate = space().allocate();
-    space().copy(duplicate, vector);
-    return view(duplicate);
-  }
 };
+
+// Of a `DeviceSpace`.
+std::unique_ptr<Arrays> device_arrays(py::handle space);
 
 // NumPy arrays like a given one. A complex entry is two real ones.
 class HostArrays final : public Arrays {
@@ -95,26 +86,13 @@ class HostArrays final : public Arrays {
       : dtype_(like.dtype()),
         shape_(like.shape(), like.shape() + like.ndim()),
         bytes_(like.nbytes()),
-        space_(visit_dtype(dtype_, [&]<class S>(S) -> std::unique_ptr<Space> {
+        space_(visit_dtype(dtype_, [&]<class S>(S) {
           const Index size = like.size() * (kComplex<S> ? 2 : 1);
-          return std::make_unique<HostSpace<Real<S>>>(size, threads, workers, comm);
+          return host_space(size, threads, workers, comm, sizeof(Real<S>) == sizeof(float));
         })) {}
-
-  // For what works on the entries themselves.
-  static const HostArrays& of(const Arrays& arrays) {
-    return dynamic_cast<const HostArrays&>(arrays);
-  }
 
   Space& space() const override { return *space_; }
   std::size_t host_bytes() const override { return bytes_; }
-  const py::dtype& dtype() const { return dtype_; }
-
-  // Calls visit with the space as its own type.
-  template <class Visit>
-  auto visit(const Visit& visit) const {
-    return visit_dtype(
-        dtype_, [&]<class S>(S) { return visit(static_cast<HostSpace<Real<S>>&>(*space_)); });
-  }
 
   py::object view(const Vector& vector) const override {
     return py::array(dtype_, shape_, vector.get(), keeper(vector));

@@ -1,7 +1,5 @@
-// A team over any transport that Python supplies, so the build needs no MPI.
+// A communicator over any transport that Python supplies, so the build needs no MPI.
 #include "bindings/callbacks.hpp"
-#include "bindings/source.hpp"
-#include "problem/distributed.hpp"
 
 namespace conjgrad {
 namespace {
@@ -28,47 +26,17 @@ void merge_slots(const py::buffer& from, const py::buffer& into, const py::objec
   }
 }
 
-// With `add_up`, a sum of terms; with None, a function of sliced variables.
-class Shares final : public Source {
- public:
-  Shares(Source& share, Communicator& comm, double weight, py::object add_up)
-      : share_(share), comm_(comm), weight_(weight), add_up_(std::move(add_up)) {}
-
-  std::unique_ptr<Objective> objective(const Arrays& arrays, Budget& budget, int threads) override {
-    auto share = share_.objective(arrays, budget, threads);
-    if (add_up_.is_none()) {
-      return std::make_unique<SlicedObjective>(arrays.space(), comm_, std::move(share));
-    }
-    const auto add_up = [this, &arrays](const Vector& gradient) {
-      const py::gil_scoped_acquire gil;
-      add_up_(arrays.view(gradient));
-    };
-    return std::make_unique<SummedObjective>(arrays.space(), comm_, std::move(share), weight_,
-                                             add_up);
-  }
-  bool interpreted() const override { return share_.interpreted(); }
-
- private:
-  Source& share_;
-  Communicator& comm_;
-  double weight_;
-  py::object add_up_;
-};
-
 }  // namespace
 
 void register_communicator(py::module_& module) {
-  py::register_local_exception<RankFailed>(module, "TeammateFailed");
+  py::register_local_exception<RankFailed>(module, "RankFailed");
   module.def("merge_slots", &merge_slots);
-  py::class_<Communicator>(module, "Team", py::module_local())
+  py::class_<Communicator>(module, "Communicator")
       .def(py::init(&make_communicator))
       .def_readwrite("whole_size", &Communicator::whole_size)
       .def_readwrite("offset", &Communicator::offset)
       .def("any", &Communicator::any)
       .def("fail", &Communicator::fail);
-  py::class_<Shares, Source>(module, "Shares", py::module_local())
-      .def(py::init<Source&, Communicator&, double, py::object>(), py::keep_alive<1, 2>(),
-           py::keep_alive<1, 3>());
 }
 
 }  // namespace conjgrad

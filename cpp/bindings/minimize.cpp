@@ -1,206 +1,156 @@
-// One minimisation, as an object that the Python layer sets up, runs and reads.
-#include <array>
+#include "api/minimize.hpp"
 
-#include "bindings/callbacks.hpp"
-#include "bindings/source.hpp"
-#include "bindings/state.hpp"
-#include "minimize/conjugate_direction.hpp"
-#include "minimize/lbfgs_direction.hpp"
-#include "minimize/line_descent.hpp"
-#include "minimize/line_minimize.hpp"
-#include "problem/in_batches.hpp"
-#include "stochastic/batch_descent.hpp"
-#include "stochastic/rate_descent.hpp"
+#include "bindings/convert.hpp"
+#include "bindings/network.hpp"
+#include "problem/function_objective.hpp"
 
 namespace conjgrad {
 namespace {
 
-class Minimizer {
- public:
-  // `bounds` is None, or a lower and an upper bound, each a number or an array like x0.
-  Minimizer(const py::object& x0, Source& source, py::object bounds,
-            std::optional<BatchOptions> batches, Limits limits, const Placement& placement)
-      : arrays_(Arrays::like(x0, placement)),
-        budget(limits, check_signals, placement.comm),
-        interpreted_(source.interpreted()),
-        batches_(batches),
-        bounds_(std::move(bounds)),
-        box_(read_box()),
-        exchange_(arrays),
-        objective_(objective_of(source, placement.threads)),
-        here(arrays.space(), *objective_, budget, arrays.lend(x0), box_ ? &*box_ : nullptr) {}
+// A source is a network's Training; the addresses of a compiled function and its data; or Python's
+// (fun, jac, args, cut).
+bool is_interpreted(const py::object& source) {
+  return py::isinstance<py::tuple>(source) && py::len(source) == 4;
+}
 
-  void configure(std::optional<double> gtol, double max_move, const py::object& preconditioner,
-                 bool end_evaluated) {
-    options_ = {gtol, max_move, {}, end_evaluated};
-    if (preconditioner.is_none()) return;
-    options_.preconditioner = exchange_.wrap(preconditioner, "the preconditioner's result");
-  }
-
-  void use_beta(int beta, int line_search, Index period, bool automatic) {
-    use(std::make_unique<ConjugateDirection>(here, options_.preconditioner, Beta{beta},
-                                             Restarts{period, automatic}),
-        line_search);
-  }
-
-  void use_memory(int memory, int line_search, Index period, bool automatic) {
-    if (memory < 1 || memory > kMaxMemory) throw py::value_error("memory is out of range");
-    use(std::make_unique<LbfgsDirection>(here, options_.preconditioner, memory,
-                                         Restarts{period, automatic}),
-        line_search);
-  }
-
-  void use_rate(std::optional<double> rate, double momentum, bool nesterov, double decay,
-                std::optional<std::pair<double, double>> adam) {
-    RateOptions rate_options{rate, momentum, nesterov, decay};
-    if (adam) rate_options.adam = {adam->first, adam->second};
-    if (batches_) {
-      descent_ = std::make_unique<BatchDescent>(here, options_, rate_options, *batches_);
-    } else {
-      descent_ = std::make_unique<RateDescent>(here, options_, rate_options);
+MakeObjective objective_of(const py::object& source, const Site& site) {
+  return [&](Budget& budget) -> std::unique_ptr<Objective> {
+    Space& space = site.arrays->space();
+    if (is_interpreted(source))
+      return std::make_unique<PythonObjective>(*site.arrays, budget, source);
+    if (!py::isinstance<py::tuple>(source)) {
+      return source.cast<const Training&>().objective(space, budget, site.context.threads);
     }
-  }
-
-  void start() {
-    const Scope scope(arrays, interpreted_);
-    here.start();
-  }
-
-  py::dict export_state() {
-    StateWriter writer(arrays);
-    descent().serialize(writer);
-    return writer.state;
-  }
-
-  void import_state(py::dict state) {
-    StateReader reader(arrays, std::move(state));
-    descent().serialize(reader);
-  }
-
-  int run(const py::object& observer, bool history) {
-    const Scope scope(arrays, interpreted_);
-    return static_cast<int>(observed_run(descent(), budget, observer, history ? &history_ : nullptr,
-                                         [&] { return row(); }));
-  }
-
-  double run_epoch(double factor) {
-    const Scope scope(arrays, interpreted_);
-    return dynamic_cast<BatchDescent&>(descent()).run_epoch(factor);
-  }
-
-  int finish(int status) {
-    const Scope scope(arrays, interpreted_);
-    const Status final_status = descent().finish(Status{status});
-    pool::park();
-    return static_cast<int>(final_status);
-  }
-
-  std::pair<int, double> minimize_along(const py::array& direction) {
-    const Vector lent = arrays.lend(direction);
-    const Scope scope(arrays, interpreted_);
-    const auto [status, step] = line_minimize(here, lent);
-    return {static_cast<int>(status), step};
-  }
-
-  py::array history() const { return as_table(history_); }
-
- private:
-  std::unique_ptr<Arrays> arrays_;
-
- public:
-  Arrays& arrays = *arrays_;
-  Budget budget;
-
- private:
-  using Row = std::array<double, 6>;
-
-  Row row() {
-    return {here.value,          here.gradient_norm,    descent().last_step,
-            descent().last_beta, double(budget.values), budget.seconds()};
-  }
-
-  std::optional<Box> read_box() const {
-    if (bounds_.is_none()) return std::nullopt;
-    const auto side = [&](int index) -> Box::Side {
-      const py::object bound = bounds_[py::int_(index)];
-      if (py::isinstance<py::float_>(bound)) return {.uniform = bound.cast<double>()};
-      return {arrays.lend(bound)};
+    const auto [code, data] = source.cast<std::pair<std::uintptr_t, std::uintptr_t>>();
+    const auto call = [function =
+                           reinterpret_cast<double (*)(Index, const double*, double*, void*)>(code),
+                       data = reinterpret_cast<void*>(data)](std::span<const double> x,
+                                                             std::span<double> gradient) {
+      return function(std::ssize(x), x.data(), gradient.data(), data);
     };
-    return Box{side(0), side(1)};
-  }
+    return std::make_unique<FunctionObjective>(space, site.arrays->host_bytes() / sizeof(double),
+                                               budget, call);
+  };
+}
 
-  std::unique_ptr<Objective> objective_of(Source& source, int threads) {
-    auto objective = source.objective(arrays, budget, threads);
-    if (!batches_ || !interpreted_) return objective;
-    return std::make_unique<InBatches>(arrays.space(), budget, std::move(objective), *batches_);
-  }
-
-  void use(std::unique_ptr<Direction> direction, int line_search) {
-    descent_ = std::make_unique<LineDescent>(here, options_, std::move(direction),
-                                             LineSearch{line_search});
-  }
-
-  Optimizer& descent() {
-    if (!descent_) throw py::value_error("no method has been chosen");
-    return *descent_;
-  }
-
-  bool interpreted_;
-  std::optional<BatchOptions> batches_;
-  py::object bounds_;
-  std::optional<Box> box_;
-  Exchange exchange_;
-  std::unique_ptr<Objective> objective_;
-
+class PythonMinimizer {
  public:
-  Iterate here;
+  PythonMinimizer(const py::object& x0, py::object source, py::dict options, py::dict placement)
+      : source_(std::move(source)),
+        options_(std::move(options)),
+        site_(x0, std::move(placement)),
+        arrays_(*site_.arrays),
+        shape_(x0.attr("shape")),
+        exchange_(arrays_),
+        core(arrays_.space(), objective_of(source_, site_), arrays_.lend(x0), read(),
+             site_.context) {}
+
+  // Calls a member of the core's.
+  template <auto Member>
+  auto work(auto... arguments) {
+    const Scope scope(arrays_, is_interpreted(source_));
+    return (core.*Member)(arguments...);
+  }
+
+  int run(const py::dict& observer) {
+    return static_cast<int>(work<&Minimizer::run>(read_observer(observer, arrays_)));
+  }
+
+  py::dict finish(int status) {
+    return outcome(static_cast<int>(work<&Minimizer::finish>(Status{status})));
+  }
+  py::dict outcome(int status) { return to_python(core.outcome(Status{status}), arrays_); }
+  py::object copy_x() { return arrays_.view(core.progress().x()); }
+
+  py::dict save() {
+    const Checkpoint saved = core.save();
+    const auto convert = [&](const Fields& fields) {
+      py::dict dict;
+      for (const auto& [name, numbers] : fields.numbers) dict[name.c_str()] = numbers;
+      for (const auto& [name, vector] : fields.vectors) dict[name.c_str()] = arrays_.view(vector);
+      return dict;
+    };
+    return py::dict("method"_a = saved.method, "dtype"_a = dtype(), "shape"_a = py::list(shape_),
+                    "state"_a = convert(saved.state), "version"_a = saved.version,
+                    "exact"_a = convert(saved.exact));
+  }
+
+  void restore(const py::dict& dict) {
+    Archive::expect(py::list(shape_).equal(dict["shape"]), "shape");
+    Archive::expect(dict["dtype"].cast<std::string>() == dtype(), "dtype");
+    const auto convert = [&](const char* part) {
+      Fields fields;
+      for (const auto [key, value] : dict[part].cast<py::dict>()) {
+        const auto name = key.cast<std::string>();
+        if (py::isinstance<py::list>(value)) {
+          fields.numbers[name] = value.cast<std::vector<double>>();
+        } else {
+          fields.vectors[name] = arrays_.lend(value);
+        }
+      }
+      return fields;
+    };
+    core.restore({dict["method"].cast<std::string>(), arrays_.space().size(), dtype() == "float32",
+                  convert("state"), dict["version"].cast<int>(), convert("exact")});
+  }
 
  private:
-  DescentOptions options_;
-  std::unique_ptr<Optimizer> descent_;
-  std::vector<Row> history_;
+  std::string dtype() const { return is_double(arrays_.space().epsilon()) ? "float64" : "float32"; }
+
+  Options read() {
+    Options options = read_options(options_, arrays_);
+    if (const py::handle inverse = item(options_, "preconditioner")) {
+      options.preconditioner =
+          &preconditioner_.emplace(exchange_.wrap(inverse, "the preconditioner's result"));
+    }
+    return options;
+  }
+
+  py::object source_;
+  py::dict options_;
+  Site site_;
+  const Arrays& arrays_;
+  py::object shape_;
+  Exchange exchange_;
+  std::optional<FunctionPreconditioner> preconditioner_;
+
+ public:
+  Minimizer core;
 };
 
 }  // namespace
 
 void register_minimize(py::module_& module) {
-  module.attr("MAX_MEMORY") = kMaxMemory;
-  py::class_<Placement>(module, "Placement", py::module_local())
-      .def(py::init<int, py::object, Communicator*, bool>(), py::arg(),
-           py::arg("device") = py::none(), py::arg("team") = py::none(), py::arg("sliced") = false,
-           py::keep_alive<1, 4>());
-  py::class_<Limits>(module, "Limits", py::module_local()).def(py::init<Index, Index, double>());
-  py::class_<BatchOptions>(module, "Batches", py::module_local())
-      .def(py::init<Index, Index, std::optional<std::uint64_t>>());
-  using Self = const Minimizer&;
-  py::class_<Minimizer>(module, "Minimizer", py::module_local())
-      .def(py::init<const py::object&, Source&, py::object, std::optional<BatchOptions>, Limits,
-                    const Placement&>(),
-           py::keep_alive<1, 3>(), py::keep_alive<1, 7>())
-      .def("configure", &Minimizer::configure)
-      .def("renew",
-           [](Minimizer& self, Limits limits) { self.budget = Budget(limits, check_signals); })
-      .def("use_beta", &Minimizer::use_beta)
-      .def("use_memory", &Minimizer::use_memory)
-      .def("use_rate", &Minimizer::use_rate)
-      .def("start", &Minimizer::start)
-      .def("export_state", &Minimizer::export_state)
-      .def("import_state", &Minimizer::import_state)
-      .def("run", &Minimizer::run)
-      .def("run_epoch", &Minimizer::run_epoch)
-      .def("finish", &Minimizer::finish)
-      .def("minimize_along", &Minimizer::minimize_along)
-      .def("history", &Minimizer::history)
-      .def("copy_x", [](Self self) { return self.arrays.copy(self.here.x); })
-      .def("copy_gradient", [](Self self) { return self.arrays.copy(self.here.whole_gradient); })
-      .def("view_x", [](Self self) { return self.arrays.view(self.here.evaluated_x()); })
-      .def("view_gradient", [](Self self) { return self.arrays.view(self.here.whole_gradient); })
-      .def_property_readonly("value", [](Self self) { return self.here.value; })
-      .def_property_readonly("gradient_norm", [](Self self) { return self.here.gradient_norm; })
-      .def_property_readonly("evaluated", [](Self self) { return self.here.evaluated; })
-      .def_property_readonly("nit", [](Self self) { return self.budget.iterations; })
-      .def_property_readonly("nfev", [](Self self) { return self.budget.values; })
-      .def_property_readonly("njev", [](Self self) { return self.budget.gradients; });
+  using Self = PythonMinimizer;
+  py::class_<Self>(module, "Minimizer")
+      .def(py::init<const py::object&, py::object, py::dict, py::dict>())
+      .def("start", [](Self& self) { self.work<&Minimizer::start>(); })
+      .def("run", &Self::run)
+      .def("run_epoch",
+           [](Self& self, double factor) { return self.work<&Minimizer::run_epoch>(factor); })
+      .def("finish", &Self::finish)
+      .def("outcome", &Self::outcome)
+      .def("copy_x", &Self::copy_x)
+      .def("renew", [](Self& self, Index steps) { self.core.renew(steps); })
+      .def("save", &Self::save)
+      .def("restore", &Self::restore);
+
+  module.def("line_minimize",
+             [](const py::object& x, const py::object& source, const py::object& direction) {
+               const Site site(x, {});
+               const Arrays& arrays = *site.arrays;
+               const RecyclingScope recycling(arrays.host_bytes());
+               const auto [outcome, step] =
+                   line_minimize(arrays.space(), objective_of(source, site), arrays.lend(x),
+                                 arrays.lend(direction), site.context);
+               return py::make_tuple(to_python(outcome, arrays), step);
+             });
+  module.def("check_gradient", [](const py::object& x, const py::object& source) {
+    const Site site(x, {});
+    const auto [ok, error, tolerance] =
+        check_gradient(site.arrays->space(), objective_of(source, site), site.arrays->lend(x));
+    return py::make_tuple(ok, error, tolerance);
+  });
 }
 
 }  // namespace conjgrad

@@ -1,34 +1,65 @@
-// The extension, built once for each instruction set.
-#include <pybind11/pybind11.h>
+#include <pybind11/native_enum.h>
+
+#include "api/catalogue.hpp"
+#include "api/fit.hpp"
+#include "bindings/network.hpp"
 
 namespace conjgrad {
-void register_sources(pybind11::module_& module);
-void register_minimize(pybind11::module_& module);
-void register_least_squares(pybind11::module_& module);
-void register_network(pybind11::module_& module);
-void register_communicator(pybind11::module_& module);
-void register_solve(pybind11::module_& module);
-void register_kernels(pybind11::module_& module);
+
+void register_minimize(py::module_&), register_least_squares(py::module_&),
+    register_solve(py::module_&), register_network(py::module_&),
+    register_communicator(py::module_&);
+
+template <class Enum>
+void add_enum(py::module_& module, const char* name,
+              std::initializer_list<std::pair<const char*, Enum>> members) {
+  py::native_enum<Enum> kind(module, name, "enum.Enum");
+  for (const auto& [label, value] : members) kind.value(label, value);
+  kind.finalize();
+}
+
 }  // namespace conjgrad
 
-PYBIND11_MODULE(CONJGRAD_MODULE, module) {
-  module.def("instruction_sets", [] {
-    pybind11::list sets;
-    sets.append("baseline");
-#ifdef __x86_64__
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
-    sets.append("avx2");
-    if (__builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-      sets.append("avx512");
-    }
-#endif
-    return sets;
-  });
-  conjgrad::register_sources(module);
-  conjgrad::register_minimize(module);
-  conjgrad::register_least_squares(module);
-  conjgrad::register_network(module);
-  conjgrad::register_communicator(module);
-  conjgrad::register_solve(module);
-  conjgrad::register_kernels(module);
+PYBIND11_MODULE(_core, module) {
+  using namespace conjgrad;
+  add_enum<Beta>(module, "Beta",
+                 {{"fletcher-reeves", Beta::fletcher_reeves},
+                  {"polak-ribiere", Beta::polak_ribiere},
+                  {"polak-ribiere+", Beta::polak_ribiere_plus},
+                  {"hestenes-stiefel", Beta::hestenes_stiefel},
+                  {"hager-zhang", Beta::hager_zhang}});
+  add_enum<LineSearch>(module, "LineSearch",
+                       {{"auto", LineSearch::automatic},
+                        {"wolfe", LineSearch::wolfe},
+                        {"exact", LineSearch::exact}});
+  add_enum<Record>(module, "Record", {{"scalars", Record::scalars}, {"path", Record::path}});
+  add_enum<RobustLoss>(module, "RobustLoss",
+                       {{"linear", RobustLoss::linear},
+                        {"huber", RobustLoss::huber},
+                        {"soft_l1", RobustLoss::soft_l1},
+                        {"cauchy", RobustLoss::cauchy}});
+  add_enum<Activation>(module, "Activation",
+                       {{"identity", Activation::identity},
+                        {"logistic", Activation::logistic},
+                        {"tanh", Activation::tanh},
+                        {"relu", Activation::relu}});
+  add_enum<Loss>(module, "Loss",
+                 {{"squared", Loss::squared},
+                  {"cross-entropy", Loss::softmax},
+                  {"binary-cross-entropy", Loss::binary},
+                  {"poisson", Loss::poisson}});
+
+  const Method method;
+  module.attr("DEFAULTS") = py::dict("memory"_a = method.memory, "beta1"_a = method.beta1,
+                                     "beta2"_a = method.beta2, "epsilon"_a = method.epsilon);
+  module.attr("DIRECTIONS") = direction_names();
+  module.attr("PRECONDITIONERS") = preconditioner_names();
+  module.attr("MAX_MEMORY") = kMaxMemory;
+  module.attr("MOST_COVARIANCE") = kMostCovariance;
+  module.def("default_threads", &default_threads);
+  register_network(module);
+  register_communicator(module);
+  register_minimize(module);
+  register_least_squares(module);
+  register_solve(module);
 }

@@ -2,8 +2,7 @@
 //
 // malloc hands large freed blocks back to the system, so a NumPy objective can spend half of each
 // call faulting the same pages in again. During a run, NumPy's allocator for the calling context
-// (NEP 49) is wrapped in one that keeps such blocks. It holds at most 64 MB over the arrays' own
-// peak.
+// (NEP 49) is wrapped in one that keeps such blocks. It adds at most 64 MB to the peak.
 #pragma once
 
 #include <pybind11/pybind11.h>

@@ -3,7 +3,6 @@
 
 #include <chrono>
 #include <functional>
-#include <limits>
 #include <optional>
 
 #include "base/communicator.hpp"
@@ -14,13 +13,13 @@ namespace conjgrad {
 struct Limits {
   Index iterations = std::numeric_limits<Index>::max();
   Index evaluations = std::numeric_limits<Index>::max();
-  double seconds = std::numeric_limits<double>::infinity();
+  double seconds = kInfinity;
 };
 
 class Budget {
  public:
   // `interrupt` is called every few hundredths of a second, and throws to abandon the run.
-  // A team sees to both the clock and the interrupts itself, so that all of it stops together.
+  // A communicator takes over the clock and the interrupts, so that all ranks stop together.
   explicit Budget(Limits limits = {}, std::function<void()> interrupt = {},
                   const Communicator* comm = nullptr)
       : limits_(limits), interrupt_(std::move(interrupt)), comm_(comm) {}
@@ -28,6 +27,8 @@ class Budget {
   Index iterations = 0;
   Index values = 0;
   Index gradients = 0;
+
+  void renew(Limits limits) { *this = Budget(limits, interrupt_, comm_); }
 
   const Limits& limits() const { return limits_; }
   double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }

@@ -13,8 +13,12 @@ class Stepper {
   virtual ~Stepper() = default;
   // Why the run should end here, if it should.
   virtual std::optional<Status> check() = 0;
-  // Returns false if it could not move; the next check then finds a remedy or a diagnosis.
+  // Returns false if it could not move; the next check then recovers, or ends the run.
   virtual bool step() = 0;
+
+  // For the history: the last step's length, and the old direction's weight in it or its damping.
+  double last_step = 0;
+  double last_weight = 0;
 };
 
 // Called after each step. Returns false to stop the run.

@@ -1,9 +1,9 @@
 // The errors in x, relative to x, that the default stopping tests allow.
 #pragma once
 
-namespace conjgrad {
+#include "base/scalar.hpp"
 
-inline bool is_double(double epsilon) { return epsilon < 1e-10; }
+namespace conjgrad {
 
 struct Tolerances {
   double tight;

@@ -1,8 +1,6 @@
 // The linear problem inside a Gauss-Newton step: the u that minimises |Au + b|² + damping |u|².
 #pragma once
 
-#include <memory>
-
 #include "driver/budget.hpp"
 #include "residuals/jacobian.hpp"
 

@@ -1,10 +1,7 @@
-// The two ways to minimise a sum of squares. Nothing here needs Eigen.
+// Gauss-Newton, and the covariance of its answer. Nothing here needs Eigen.
 #pragma once
 
-#include <memory>
-
 #include "driver/run.hpp"
-#include "problem/objective.hpp"
 #include "residuals/residuals.hpp"
 
 namespace conjgrad {
@@ -23,9 +20,6 @@ class Fit : public Stepper {
   virtual std::vector<double> row_factors() const = 0;
   // Whether the Jacobian resolves every direction.
   virtual bool full_rank() = 0;
-
-  double last_step = 0;  // the most that any parameter moved
-  double last_damping = 0;
 };
 
 struct FitOptions {
@@ -38,8 +32,13 @@ struct FitOptions {
 std::unique_ptr<Fit> gauss_newton(Residuals& residuals, Budget& budget, Numbers x0,
                                   const FitOptions& options);
 
-// The cost as an objective on a host space: the mean over the selected rows, if any are selected.
-std::unique_ptr<Objective> sum_of_squares(Space& space, Residuals& residuals, Budget& budget,
-                                          LossOptions loss);
+// The R of J's QR factorisation: square, by columns.
+std::vector<double> triangular_factor(const JacobianView& jacobian, int threads);
+
+// (JᵀJ)⁻¹, with NaN in the rows and columns of the parameters that J does not determine within the
+// `accuracy` of its columns. With a `cost`, it is multiplied by 2 cost / (residuals - rank).
+// `jacobian` may be any matrix with the same JᵀJ.
+std::vector<double> covariance(const JacobianView& jacobian, Numbers accuracy, Numbers residuals,
+                               std::optional<double> cost, int threads);
 
 }  // namespace conjgrad

@@ -2,7 +2,6 @@
 
 #include <stdexcept>
 #include <string>
-#include <utility>
 
 namespace conjgrad {
 namespace {
@@ -41,7 +40,7 @@ GaussNewton::GaussNewton(Residuals& residuals, Budget& budget, Numbers x0,
 bool GaussNewton::step() {
   if ((limit_ = refusal(3))) return false;
   const Proposal proposal = *std::exchange(proposal_, std::nullopt);
-  last_damping = proposal.damping;
+  last_weight = proposal.damping;
   const std::optional<UndampedStep> before = std::exchange(undamped_step_, std::nullopt);
   if (before && extrapolate(*before, proposal)) return true;
   if (!visible(proposal)) {
@@ -108,7 +107,7 @@ std::pair<Trial, double> GaussNewton::attempt(const Proposal& proposal) {
     return {trial, misfit};
   }
 
-  // In a curved valley, a second step on the same factors cancels that error. It costs one
+  // A second-order correction on the same factors cancels that error. It costs one
   // evaluation, where a new Jacobian may cost one for each parameter.
   const VectorXd u = solver().again(
       here_.jacobian.transposed_times(error.cwiseProduct(weights_)).cwiseQuotient(scale_));
@@ -150,12 +149,12 @@ bool GaussNewton::move_to(Trial trial) {
   return true;
 }
 
-// The scale only ever grows, lest a parameter that is losing its effect run off to infinity.
+// The scale only ever grows, lest a parameter that is losing its effect grow without bound.
 void GaussNewton::forget_scaling() {
   recent_ = norms_;
   const double size = safe_norm(norms_.cwiseProduct(here_.x));
   radius_ = size > 0 ? std::max(size, 1e-3 * residual_norm()) : residual_norm();
-  last_damping = 0;
+  last_weight = 0;
   undamped_step_.reset();
   polished_gain_ = kInfinity;
   solver_.reset();
@@ -173,7 +172,7 @@ DampedSolver& GaussNewton::solver() {
                         model_.loss.robust() ? here_.jacobian.column_norms(weights_) : norms_,
                         here_.weights.cwiseProduct(here_.residuals).cwiseQuotient(stiffness),
                         here_.gradient.cwiseQuotient(scale_)};
-  const bool narrow = start_.size() <= (here_.jacobian.dense() ? 1000 : 16);
+  const bool narrow = start_.size() <= (here_.jacobian.dense ? 1000 : 16);
   const bool direct = narrow || qr_work() <= qr_allowance_;
   solver_ = direct ? direct_solver(problem, options_.threads)
                    : iterative_solver(std::move(problem), budget_, options_.threads);

@@ -20,14 +20,14 @@ class GaussNewton final : public Fit {
   Numbers residuals() const override { return numbers(here_.residuals); }
   double cost() const override { return here_.cost / model_.loss.unit / model_.loss.unit; }
   std::vector<double> gradient() const override;
-  const JacobianView& jacobian() const override { return here_.jacobian.view; }
+  const JacobianView& jacobian() const override { return here_.jacobian; }
   Numbers jacobian_accuracy() const override { return numbers(here_.jacobian.accuracy); }
   std::vector<double> row_factors() const override;
   bool full_rank() override { return !solver().incomplete(); }
 
  private:
   // The work of a QR, rows × columns², up to which it takes the place of CG: always; to confirm a
-  // success, since CG is blind where the normal equations are singular; and where CG has failed.
+  // success, since CG cannot see a singular JᵀJ; and where CG has failed.
   static constexpr double kCheapQr = 1e7, kConfirmingQr = 3e8, kRescuingQr = 2e10;
 
   static constexpr int kSlowSteps = 20;  // damped steps in a row

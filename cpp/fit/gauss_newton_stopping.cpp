@@ -1,5 +1,4 @@
 // When a Gauss-Newton run ends and with what status, and what is tried before it gives up.
-#include <utility>
 
 #include "fit/checks.hpp"
 #include "fit/gauss_newton.hpp"
@@ -15,7 +14,7 @@ std::optional<Status> GaussNewton::check() {
     if (done && !forward_difference_) return Status::converged;
 
     if (!done && !stuck_) {
-      if (!proposal_) proposal_ = propose(solver().within(radius_, last_damping));
+      if (!proposal_) proposal_ = propose(solver().within(radius_, last_weight));
       if (solver().incomplete() && allow_qr(kRescuingQr)) continue;
       if (gtol || proposal_->damping > 0 || !negligible(*proposal_, tolerance()))
         return std::nullopt;
@@ -120,7 +119,7 @@ bool GaussNewton::ran_away() {
   return had_full_rank_ && !full_rank() && (start > 0 && here_.x.array().abs() > 100 * start).any();
 }
 
-// The rounding of large rows is no excuse for small ones, which may be exact. So the parameters
+// The rounding of large rows says nothing of small ones, which may be exact. So the parameters
 // that the step would still change are really moved. Returns whether that has lowered the cost.
 bool GaussNewton::try_unsettled(const Proposal& newton) {
   if (newton.change.norm() <= 100 * tolerance() * residual_norm()) return false;
@@ -140,13 +139,13 @@ bool GaussNewton::try_unsettled(const Proposal& newton) {
 
 // Returns whether that changes anything.
 bool GaussNewton::allow_qr(double work) {
-  if (qr_work() > work || qr_work() <= qr_allowance_ || here_.jacobian.dense()) return false;
+  if (qr_work() > work || qr_work() <= qr_allowance_ || here_.jacobian.dense) return false;
   qr_allowance_ = work;
   forget_scaling();
   return true;
 }
 
-// A parameter that sits on a kink makes every step fail. Tries holding each one still in turn, and
+// A parameter that sits on a kink makes every step fail. Tries fixing each one in turn, and
 // goes on that way if that gains more than `enough`.
 bool GaussNewton::fix_each_in_turn(double enough) {
   const Index size = start_.size();

@@ -1,17 +1,16 @@
 #include "fit/damped.hpp"
-#include "krylov/cg.hpp"
+#include "krylov/krylov_method.hpp"
 #include "matrix/layout.hpp"
 #include "vector/host_space.hpp"
 
 namespace conjgrad {
 namespace {
 
-// AᵀAv for a sparse A, reading each row once. Each part of the rows sums into the range of columns
-// that it touches.
+// AᵀAv for a sparse A, reading each row once. Each part sums into the columns that it touches.
 class SparseGram {
  public:
   SparseGram(const ScaledProblem& problem, int threads)
-      : view_(problem.jacobian.view), threads_(threads) {
+      : view_(*problem.jacobian.sparse), threads_(threads) {
     const Index rows = problem.jacobian.rows, entries = view_.starts[rows];
     const Index count =
         entries < 20'000 ? 1 : std::clamp<Index>(entries / problem.scale.size() / 8, 1, 8) * 2;
@@ -24,7 +23,7 @@ class SparseGram {
       Index low = factors.size(), high = 0;
       for (Index row = begin; row < end; ++row) {
         for (Index k = view_.starts[row]; k < view_.starts[row + 1]; ++k) {
-          const Index column = view_.columns[k];
+          const Index column = view_.indices[k];
           values_[k] = problem.weights[row] * view_.values[k] * factors[column];
           low = std::min(low, column);
           high = std::max(high, column + 1);
@@ -39,7 +38,7 @@ class SparseGram {
   void add_product(Eigen::Map<VectorXd> out, const double* v) {
     parts_.each(threads_, [&](Index part, Index begin, Index end) {
       const Index* const starts = view_.starts;
-      const std::int32_t* const columns = view_.columns;
+      const std::int32_t* const columns = view_.indices;
       const double* const values = values_.data();
       double* const sums = sums_[part].setZero().data();
       const Index first = firsts_[part];
@@ -57,7 +56,7 @@ class SparseGram {
   }
 
  private:
-  const JacobianView& view_;
+  const Csr<double> view_;
   int threads_;
   Parts parts_;
   VectorXd values_;
@@ -65,17 +64,17 @@ class SparseGram {
   std::vector<VectorXd> sums_;
 };
 
-class IterativeSolver final : public DampedSolver, private LinearSystem {
+class IterativeSolver final : public DampedSolver, private LinearOperator {
  public:
   IterativeSolver(ScaledProblem problem, Budget& budget, int threads)
       : problem_(std::move(problem)),
         budget_(budget),
-        space_(problem_.scale.size(), threads,
-               problem_.jacobian.sparse() ? Workers::awake : Workers::asleep) {
-    if (problem_.jacobian.sparse()) gram_.emplace(problem_, threads);
+        space_(host_space(problem_.scale.size(), threads,
+                          problem_.jacobian.sparse ? Workers::awake : Workers::asleep)) {
+    if (problem_.jacobian.sparse) gram_.emplace(problem_, threads);
   }
 
-  // A solve is dear, so the damping starts from the last, and almost any length will do.
+  // A solve is costly, so the damping starts from the last, and almost any length will do.
   DampedStep within(double radius, double last_damping) override {
     DampingSearch search(problem_.gradient.norm(), radius);
     DampedStep step{{}, last_damping / 8};
@@ -105,43 +104,40 @@ class IterativeSolver final : public DampedSolver, private LinearSystem {
   VectorXd solve(double damping, double tolerance) {
     damping_ = damping;
     const auto diagonal = problem_.norms.cwiseQuotient(problem_.scale).array().square() + damping;
-    jacobi_ = (diagonal > 1e-100).select(diagonal.inverse(), 1);
-    LinearDescent descent(space_, *this, borrow(problem_.gradient.data()), nullptr, {tolerance});
-    Budget steps({.iterations = 100 + 10 * space_.size()});
-    const Status status = run(descent, steps, [&] { return !budget_.refusal(); });
-    incomplete_ |= descent.finish(status) != Status::converged;
-    return -view(descent.x());
+    const VectorXd inverse = (diagonal > 1e-100).select(diagonal.inverse(), 1);
+    DiagonalPreconditioner jacobi(borrow(inverse.data()));
+    const auto cg =
+        linear_cg({*space_, *this, jacobi, borrow(problem_.gradient.data()), {}, tolerance});
+    Budget steps({.iterations = 100 + 10 * space_->size()});
+    const Status status = run(*cg, steps, [&] { return !budget_.refusal(); });
+    incomplete_ |= cg->finish(status) != Status::converged;
+    return -view(cg->x());
   }
 
-  Eigen::Map<VectorXd> view(const Vector& v) const { return {entries<double>(v), space_.size()}; }
+  Eigen::Map<VectorXd> view(const Vector& v) const {
+    return {conjgrad::entries<double>(v), space_->size()};
+  }
 
-  Applied multiply(const Vector& v, const Vector& spare) override {
+  Product apply(const Vector& v, const Vector& spare) override {
     view(spare) = damping_ * view(v);
     if (gram_) {
-      gram_->add_product(view(spare), entries<double>(v));
+      gram_->add_product(view(spare), conjgrad::entries<double>(v));
     } else {
       const auto& [jacobian, weights, scale, norms, b, gradient] = problem_;
       const VectorXd rows = jacobian.times(view(v).cwiseQuotient(scale)).cwiseProduct(weights);
       view(spare) += jacobian.transposed_times(rows.cwiseProduct(weights)).cwiseQuotient(scale);
     }
-    return {spare, space_.dot(v, spare)};
+    return {spare};
   }
 
-  void residual(const Vector& out, const Vector& b, const Vector& x, double scale) override {
-    multiply(x, out);
-    view(out) = scale * (view(b) - view(out));
-  }
-
-  Preconditioning preconditioning() override { return {borrow(jacobi_.data())}; }
   double magnitude() const override { return 1 + damping_; }
 
   ScaledProblem problem_;
   Budget& budget_;
-  HostSpace<double> space_;
+  std::unique_ptr<Space> space_;
   std::optional<SparseGram> gram_;
   double damping_ = 0;
   bool incomplete_ = false;
-  VectorXd jacobi_;
 };
 
 }  // namespace

@@ -5,10 +5,9 @@
 #pragma once
 
 #include <array>
-#include <cmath>
-#include <limits>
-#include <utility>
 #include <vector>
+
+#include "base/scalar.hpp"
 
 namespace conjgrad {
 
@@ -20,8 +19,8 @@ class Lanczos {
 
   // The largest over the smallest, to about four digits; NaN if there is nothing to go by.
   double condition() const {
-    if (rows_.empty()) return std::numeric_limits<double>::quiet_NaN();
-    double largest = 0, smallest = std::numeric_limits<double>::infinity(), before = 0;
+    if (rows_.empty()) return kNaN;
+    double largest = 0, smallest = kInfinity, before = 0;
     for (const auto [pivot, beta] : rows_) {
       largest = std::max(largest, pivot + beta * std::exchange(before, pivot));
       smallest = std::min(smallest, pivot);

@@ -15,14 +15,14 @@ inline double secant_minimum(const Sample& a, const Sample& b) {
 // From the cubic with both values and slopes.
 inline double cubic_minimum(const Sample& a, const Sample& b) {
   const double width = b.step - a.step;
-  const double bend = a.slope + b.slope - 3 * (b.value - a.value) / width;
-  const double scale = std::max({std::abs(bend), std::abs(a.slope), std::abs(b.slope)});
-  const double z = bend / scale, p = a.slope / scale, q = b.slope / scale;
+  const double theta = a.slope + b.slope - 3 * (b.value - a.value) / width;
+  const double scale = std::max({std::abs(theta), std::abs(a.slope), std::abs(b.slope)});
+  const double z = theta / scale, p = a.slope / scale, q = b.slope / scale;
   const double root = std::copysign(std::sqrt(z * z - p * q), width);
   return b.step - width * (q + root - z) / (q - p + 2 * root);
 }
 
-// From the tangent at a plus c * step^power, if power > 3. A cubic cannot follow such a wall, and
+// From the tangent at a plus c * step^power, if power > 3. A cubic cannot follow such growth, and
 // would come back from a long overshoot by only a third at a time.
 inline double power_law_minimum(const Sample& a, const Sample& b) {
   const double width = b.step - a.step;

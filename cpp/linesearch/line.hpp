@@ -1,14 +1,9 @@
 // What every line search works with: scalars along one line.
 #pragma once
 
-#include <algorithm>
-#include <cmath>
-#include <limits>
+#include "base/scalar.hpp"
 
 namespace conjgrad {
-
-inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
-inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
 struct Sample {
   double step = 0;
@@ -54,7 +49,7 @@ struct Search {
   double max_step = kInfinity;  // the user's cap, at which a search may end
   double horizon = kInfinity;   // a line that still falls here is taken to fall for ever
   double x_size = 0;            // the step that moves x by its own size
-  double short_step = 0;        // one too short to cross a hump
+  double short_step = 0;        // one too short to cross a local maximum
   double unresolved_step = 0;   // the longest that the rounding of the start's value could hide
   bool cautious = false;        // lengthen steps slowly, to find the nearest minimum
   bool interpolated = false;    // whether the origin was interpolated, and so may be wrong
@@ -82,7 +77,7 @@ struct Found {
 inline double expansion(int misses) { return std::exp2(2 * std::max(1, misses - 4)); }
 
 // The factors by which to lengthen a step that keeps falling short. Only where the line shows no
-// bend, or has fallen for very long, is there no well to jump.
+// curvature, or has fallen for very long, is there no minimum to skip.
 class Growth {
  public:
   explicit Growth(bool cautious) : gentle_(cautious ? 2 : 4) {}

@@ -1,6 +1,5 @@
-#include "linesearch/slope_search.hpp"
-
 #include "linesearch/interpolation.hpp"
+#include "linesearch/searches.hpp"
 
 namespace conjgrad {
 namespace {
@@ -115,7 +114,7 @@ class Bracket {
     return last_.value == -kInfinity || (!high_ && low_.step >= search_.horizon);
   }
 
-  // A search that only ever backs toward a guessed origin is chasing that guess's error.
+  // A search that only backtracks toward an interpolated origin is measuring that one's error.
   bool origin_suspect() const { return search_.interpolated && trials_ >= 4 && low_.step == 0; }
 
   // Small entries of x resolve finer steps than its largest does, so they get a few trials more.
@@ -128,12 +127,12 @@ class Bracket {
   double outer_step() {
     const double predicted = predicted_minimum(before_last_, low_, noise());
     const bool straight = std::abs(low_.slope - before_last_.slope) < -0.01 * low_.slope;
-    const double blind = growth_.next(straight) * low_.step;
-    if (!(predicted > low_.step)) return blind;
+    const double expanded = growth_.next(straight) * low_.step;
+    if (!(predicted > low_.step)) return expanded;
     const double stride = low_.step - before_last_.step;
-    // Predictions that keep falling short would only creep along an exponential tail.
+    // On an exponential tail the predictions advance only linearly, so the stride must double.
     const double least = trials_ > 2 ? low_.step + 2 * stride : 0;
-    return std::max(least, std::min(predicted, (search_.cautious ? 2 : 25) * blind));
+    return std::max(least, std::min(predicted, (search_.cautious ? 2 : 25) * expanded));
   }
 
   double inner_step() const {
@@ -154,8 +153,8 @@ class Bracket {
     return wide ? std::sqrt(low_.step) * std::sqrt(high_->step) : low_.step + width() / 2;
   }
 
-  // Values that do not fall as the slopes say mean a hump, a wrong gradient, or noise. It is noise
-  // if the step is short, and the misfit slight or quite unlike what any slope would make.
+  // Values that do not fall as the slopes say mean a maximum, a wrong gradient, or noise. It is
+  // noise if the step is short, and the misfit slight or quite unlike what any slope would make.
   void learn_noise() {
     if (!last_.finite()) return;
     noise_.refute(low_, last_);

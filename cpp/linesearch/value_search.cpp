@@ -1,11 +1,10 @@
-#include "linesearch/value_search.hpp"
 
-#include <utility>
+#include "linesearch/searches.hpp"
 
 namespace conjgrad {
 namespace {
 
-constexpr int kMaxTrials = 200;
+constexpr int kMaxValueTrials = 200;
 constexpr double kGoldenSection = 0.3819660112501051;  // (3 - sqrt 5) / 2
 
 double parabola_minimum(const Sample& a, const Sample& b, const Sample& c) {
@@ -22,10 +21,10 @@ class ValueSearch {
   Found run() {
     Ending ending = bracket();
     if (ending == Ending::found) ending = close_in();
-    const bool walled = left_.value == kInfinity || right_.value == kInfinity;
-    if (ending == Ending::found && walled && best_.step == 0) ending = Ending::blocked;
+    const bool at_edge = left_.value == kInfinity || right_.value == kInfinity;
+    if (ending == Ending::found && at_edge && best_.step == 0) ending = Ending::blocked;
     return {
-        .ending = ending, .sample = best_, .short_of = walled ? Ending::blocked : Ending::found};
+        .ending = ending, .sample = best_, .short_of = at_edge ? Ending::blocked : Ending::found};
   }
 
  private:
@@ -70,7 +69,7 @@ class ValueSearch {
     Sample second = left_, third = right_;  // with `best`, the three lowest samples
     if (third.value < second.value) std::swap(second, third);
     double last_move = kInfinity, move_before = kInfinity;
-    for (int trial = 0; trial < kMaxTrials; ++trial) {
+    for (int trial = 0; trial < kMaxValueTrials; ++trial) {
       const double finest =
           std::sqrt(search_.epsilon) * std::abs(best_.step) + search_.epsilon * search_.x_size;
       const double below = left_.step - best_.step, above = right_.step - best_.step;

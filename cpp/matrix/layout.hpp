@@ -3,9 +3,10 @@
 
 #include <numeric>
 #include <string_view>
-#include <vector>
 
 #include "base/pool.hpp"
+#include "matrix/survey.hpp"
+#include "matrix/views.hpp"
 
 namespace conjgrad {
 
@@ -22,6 +23,23 @@ class Layout {
   // Of one product, in the time that streaming this many bytes takes.
   virtual double cost() const = 0;
 };
+
+// The layout of the caller's own arrays.
+template <class S>
+class GivenLayout : public Layout<S> {
+ public:
+  // It comes first, and throws std::invalid_argument unless it is safe to follow the indices.
+  virtual Survey survey(int threads) = 0;
+  // r = scale * (b - Ax) with both triangles, in double precision until it is stored.
+  virtual void residual(S* r, const S* b, const S* x, double scale, int threads) = 0;
+  // Has `multiply` read both triangles too, for a matrix whose triangles differ.
+  virtual void use_both_triangles() {}
+};
+
+#define DECLARE(S) \
+  std::unique_ptr<GivenLayout<S>> as_given(const Csr<S>&), as_given(const DenseView<S>&);
+CONJGRAD_FOR_SCALARS(DECLARE)
+#undef DECLARE
 
 // Consecutive ranges of rows, cut by the matrix alone, whose sums are added in order.
 class Parts {
@@ -68,5 +86,10 @@ class Parts {
   std::vector<Index> bounds_;
   std::vector<double> sums_;
 };
+
+inline Parts parts_of(const CsrPattern& matrix) {
+  return {matrix.rows, Parts::count_for(matrix.entries() + matrix.rows),
+          [&](Index row) { return matrix.starts[row] + 4 * row; }};
+}
 
 }  // namespace conjgrad

@@ -1,63 +1,61 @@
-// A symmetric positive definite system, as linear CG sees it.
+// A linear map: a stored matrix, a Jacobian, or the user's function.
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "vector/space.hpp"
 
 namespace conjgrad {
 
-// The result of applying a matrix to v, and its inner product with v.
-struct Applied {
+class Matrix;
+
+struct Product {
   Vector result;  // the spare vector that was offered, or one lent until user code next runs
-  double dot;
+  std::optional<double> dot = {};  // with the argument, if that came in the same pass
 };
 
-// M⁻¹: a diagonal, which is fused into other passes; a function; or, with neither, the identity.
-struct Preconditioning {
-  Vector diagonal = {};
-  std::function<Applied(const Vector& v, const Vector& spare)> apply = {};
+// The steps that a solve has taken since its last forecast, and those that seem to be left.
+struct Forecast {
+  Index taken;
+  double left;
 };
 
-class LinearSystem {
+class LinearOperator {
  public:
-  virtual ~LinearSystem() = default;
+  virtual ~LinearOperator() = default;
 
-  virtual Applied multiply(const Vector& v, const Vector& spare) = 0;
-  // out = scale * (b - Ax), with the matrix exactly as it was given.
-  virtual void residual(const Vector& out, const Vector& b, const Vector& x, double scale) = 0;
-  virtual Preconditioning preconditioning() { return {}; }
+  virtual Product apply(const Vector& x, const Vector& spare) = 0;
+  virtual Product adjoint(const Vector& y, const Vector& spare) { return apply(y, spare); }
+  // Null if it is known only by its products.
+  virtual const Matrix* entries() const { return nullptr; }
 
+  // out = scale * (b - Ax), with A exactly as it was given.
+  virtual void residual(Space& space, const Vector& out, const Vector& b, const Vector& x,
+                        double scale) {
+    const Vector product = apply(x, out).result;
+    space.sum(out, {{{scale, &b}, {-scale, &product}}});
+  }
   // The size of the largest entries, or 0 if that is not known.
   virtual double magnitude() const { return 0; }
-  // Whether the entries alone show that it is not positive definite.
-  virtual bool plainly_indefinite() const { return false; }
-  // Hears, now and then, how many steps have been taken since it last heard and how many seem to
-  // be left. Returns true if `preconditioning` has changed.
-  virtual bool adapt(Index /*taken*/, double /*left*/) { return false; }
+  // Lets it make its products cheaper, if enough of them are to come.
+  virtual void adapt(Forecast) {}
 };
 
-// A system known only by its products.
-class OperatorSystem final : public LinearSystem {
+// Returns its result lent until user code next runs.
+using VectorFunction = std::function<Vector(const Vector&)>;
+
+class FunctionOperator final : public LinearOperator {
  public:
-  using Function = std::function<Vector(const Vector&)>;
+  // With no `adjoint`, it is self-adjoint.
+  explicit FunctionOperator(VectorFunction apply, VectorFunction adjoint = {})
+      : apply_(apply), adjoint_(adjoint ? adjoint : apply) {}
 
-  OperatorSystem(Space& space, Function multiply) : space_(space), multiply_(std::move(multiply)) {}
-
-  Applied multiply(const Vector& v, const Vector&) override {
-    const Vector product = multiply_(v);
-    return {product, space_.dot(v, product)};
-  }
-
-  void residual(const Vector& out, const Vector& b, const Vector& x, double scale) override {
-    const Vector product = multiply_(x);
-    const Term terms[] = {{scale, &b}, {-scale, &product}};
-    space_.combine(out, terms, b);
-  }
+  Product apply(const Vector& x, const Vector&) override { return {apply_(x)}; }
+  Product adjoint(const Vector& y, const Vector&) override { return {adjoint_(y)}; }
 
  private:
-  Space& space_;
-  Function multiply_;
+  VectorFunction apply_, adjoint_;
 };
 
 }  // namespace conjgrad

@@ -1,10 +1,7 @@
 // What one look at every entry of a matrix finds.
 #pragma once
 
-#include <cmath>
 #include <stdexcept>
-#include <string>
-#include <vector>
 
 #include "base/memory.hpp"
 #include "base/scalar.hpp"
@@ -31,6 +28,12 @@ struct Survey {
   bool sorted = true;  // and free of duplicates; if either is false, nothing below is filled in
   Buffer<double> diagonal;  // its real parts
   Asymmetry asymmetry;
+  double least_diagonal = 0;
+  double largest_diagonal = 0;
+  Index bad_diagonal = -1;  // a row whose diagonal rules out a semidefinite matrix
+
+  // To half of the digits: a matrix made by products or an inverse loses more than a few.
+  bool symmetric(double epsilon) const { return asymmetry.size <= std::sqrt(epsilon); }
 };
 
 inline std::vector<double> diagonal_roots(const Buffer<double>& diagonal, Index size) {

@@ -1,6 +1,8 @@
 // The part of line-search descent that chooses where to look.
 #pragma once
 
+#include "matrix/operator.hpp"
+#include "minimize/beta.hpp"
 #include "problem/iterate.hpp"
 #include "verify/probe.hpp"
 
@@ -16,6 +18,15 @@ struct Restarts {
 inline double gradient_overlap(double zg, double zy) { return std::abs(zg - zy) / zg; }
 inline constexpr double kLostConjugacy = 0.2;
 
+inline constexpr int kMaxMemory = 256;
+
+struct DirectionOptions {
+  VectorFunction preconditioner;  // M⁻¹, if there is one
+  Restarts restarts;
+  std::optional<Beta> beta;  // none for the default of CG
+  int memory;
+};
+
 struct Proposal {
   DirectionStats stats;
   double step = kNaN;  // the likeliest step to the minimum, if anything is known of it
@@ -29,7 +40,7 @@ class Direction {
 
   // Writes the next direction to the workspace.
   virtual Proposal propose() = 0;
-  // The direction, and the vector for its change of gradient.
+  // The direction, and the vector for its change of gradient, y.
   virtual Workspace workspace() const = 0;
   // Says what the step along it should measure.
   virtual Move plan() = 0;
@@ -39,13 +50,14 @@ class Direction {
   virtual bool restart() = 0;
   // Hands the workspace to the probe. A step along what the probe leaves there may follow.
   virtual Workspace lend() = 0;
-  // How nearly level a Wolfe search must leave the line, as a fraction of the first slope.
+  // Of the strong Wolfe condition, |slope| <= c2 |first slope|.
   virtual double c2() const = 0;
-  // By how much the value may yet fall, if the direction has a better idea of that than raw
-  // curvature.
+  // An estimate of f - f*, if the direction's metric gives a better one than raw curvature.
   virtual double gain_left() const { return kInfinity; }
   virtual bool conjugate() const { return true; }
-  virtual void serialize(Archive& archive) = 0;
+  virtual void serialize(Archive& state, Archive& exact) = 0;
 };
+
+using MakeDirection = std::unique_ptr<Direction>(Iterate&, const DirectionOptions&);
 
 }  // namespace conjgrad

@@ -2,14 +2,11 @@
 //
 // A coordinate whose share of a step's change of gradient exceeds its share of the step is stiffer
 // than the diagonal says, and its entry shrinks; in the opposite case it grows. To first order that
-// is the diagonal of a BFGS update. A diagonal that has learned nothing real would only smear the
-// clustered eigenvalues on which CG is fast, so each new step, before it teaches, is a test.
+// is the diagonal of a BFGS update. A diagonal that has learned nothing real would only spread the
+// clustered eigenvalues on which CG is fast, so each new step tests it before updating it.
 #pragma once
 
-#include <cmath>
-#include <utility>
-
-#include "driver/archive.hpp"
+#include "driver/checkpoint.hpp"
 #include "linesearch/line.hpp"
 
 namespace conjgrad {
@@ -33,7 +30,7 @@ class LearnedScaling {
     in_use_ = false;
   }
 
-  // Has the move measure what `record` needs.
+  // Asks the move for the products that `record` needs.
   void watch(Move& move) const {
     move.scaling = diagonal_;
     move.scaled = in_use_;
@@ -65,15 +62,15 @@ class LearnedScaling {
     return space_.rescale(job);
   }
 
-  void serialize(Archive& archive) {
-    archive.vector("scaling.diagonal", diagonal_);
-    archive.number("scaling.mean_gain", mean_gain_);
-    archive.number("scaling.least_curvature", least_curvature_);
-    archive.number("scaling.gain_left", gain_left_);
-    archive.number("scaling.in_use", in_use_);
-    archive.number("scaling.per_dd", per_dd_);
-    archive.number("scaling.per_yy", per_yy_);
-    archive.number("scaling.unit", unit_);
+  void serialize(Archive& state, Archive& exact) {
+    state.vector("scaling.diagonal", diagonal_);
+    exact.number("scaling.mean_gain", mean_gain_);
+    exact.number("scaling.least_curvature", least_curvature_);
+    exact.number("scaling.gain_left", gain_left_);
+    state.number("scaling.in_use", in_use_);
+    exact.number("scaling.per_dd", per_dd_);
+    exact.number("scaling.per_yy", per_yy_);
+    exact.number("scaling.unit", unit_);
   }
 
  private:

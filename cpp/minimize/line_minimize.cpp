@@ -1,11 +1,9 @@
-#include "minimize/line_minimize.hpp"
-
-#include "linesearch/slope_search.hpp"
-#include "linesearch/value_search.hpp"
+#include "linesearch/searches.hpp"
+#include "minimize/descent.hpp"
 
 namespace conjgrad {
 
-LineMinimum line_minimize(Iterate& here, const Vector& direction) {
+std::pair<Status, double> line_minimize(Iterate& here, const Vector& direction) {
   Space& space = here.space;
   const bool has_gradient = here.objective.gradient_source() == Gradient::given;
   has_gradient ? here.start() : here.start_without_gradient();
@@ -13,12 +11,11 @@ LineMinimum line_minimize(Iterate& here, const Vector& direction) {
   const double slope = has_gradient ? space.dot(here.gradient, direction) : 0;
   const double sign = slope > 0 ? -1 : 1;
   const Vector downhill = space.allocate(), spare = space.allocate();
-  const Term term{sign, &direction};
-  DirectionStats stats = space.combine(downhill, {&term, 1}, direction);
+  DirectionStats stats = space.combine(downhill, {{{sign, &direction}}}, direction);
   stats.slope = sign * slope;
 
   Ray ray(here, downhill, spare);
-  const double first_step = std::min(1.0, here.blind_step(stats));
+  const double first_step = std::min(1.0, here.default_step(stats));
   Search search = here.search(here.project(downhill, stats, first_step), kInfinity);
   search.cautious = true;
   // A zero slope does not say whether this is a minimum, nor which way to go.

@@ -4,7 +4,7 @@
 #include "network/lanes.hpp"
 #include "network/network.hpp"
 
-namespace conjgrad {
+namespace conjgrad::CONJGRAD_ISA {
 
 struct Identity {
   static auto value(auto z) { return z; }
@@ -36,4 +36,4 @@ void visit_activation(Activation activation, const Visit& visit) {
   }
 }
 
-}  // namespace conjgrad
+}  // namespace conjgrad::CONJGRAD_ISA

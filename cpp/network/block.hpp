@@ -5,10 +5,10 @@
 #include "network/loading.hpp"
 #include "network/losses.hpp"
 
-namespace conjgrad {
+namespace conjgrad::CONJGRAD_ISA {
 
 template <class T>
-class Network<T>::Block {
+class Block {
   using V = lanes::Of<T>;
   static constexpr int kStripRows = Sheet<T>::kStripRows;
 
@@ -44,8 +44,7 @@ class Network<T>::Block {
     }
   }
 
-  // After `forward`: returns the summed loss, and adds its gradient. Each layer's errors replace
-  // its values.
+  // After `forward`: returns the summed loss, and adds its gradient. Errors replace the values.
   double backward(const T* weights, const Table& inputs, const Targets& targets, double* gradient) {
     const double loss = score_outputs(targets);
     for (int layer = last_ - 1; layer > 0; --layer) {
@@ -121,4 +120,4 @@ class Network<T>::Block {
   Index strips_ = 0;
 };
 
-}  // namespace conjgrad
+}  // namespace conjgrad::CONJGRAD_ISA

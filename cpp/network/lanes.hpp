@@ -9,7 +9,7 @@
 #include <type_traits>
 #include <utility>
 
-namespace conjgrad::lanes {
+namespace conjgrad::CONJGRAD_ISA::lanes {
 
 #if defined(__AVX512F__)
 inline constexpr int kBytes = 64, kRegisters = 32;
@@ -178,4 +178,4 @@ V log1p(V x) {
   return log(rounded) + (x - (rounded - 1)) / rounded;
 }
 
-}  // namespace conjgrad::lanes
+}  // namespace conjgrad::CONJGRAD_ISA::lanes

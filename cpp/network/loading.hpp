@@ -1,12 +1,10 @@
 // Between tables, which hold whole rows, and sheets, whose lanes run across rows.
 #pragma once
 
-#include <algorithm>
-
 #include "network/products.hpp"
 #include "network/table.hpp"
 
-namespace conjgrad {
+namespace conjgrad::CONJGRAD_ISA {
 
 // In a block. Fewer would spend their time adding up lanes; more would leave the cache.
 inline constexpr Index kBlockRows = 256;
@@ -153,4 +151,4 @@ void correlate_sparse(double* gradient, const Table& inputs, Selection rows, She
   }
 }
 
-}  // namespace conjgrad
+}  // namespace conjgrad::CONJGRAD_ISA

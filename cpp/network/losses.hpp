@@ -6,7 +6,7 @@
 #include "network/lanes.hpp"
 #include "network/network.hpp"
 
-namespace conjgrad {
+namespace conjgrad::CONJGRAD_ISA {
 
 // One register of rows, across the units of a strip.
 template <class V>
@@ -20,7 +20,8 @@ struct Outputs {
 // Replaces z by its softmax. Returns the sum of exp(z - largest), less 1.
 template <class V>
 V softmax(Outputs<V> z, V largest) {
-  V others{}, ties = lanes::all<V>(-1);  // apart from the largest, which would swamp them
+  V others{},
+      ties = lanes::all<V>(-1);  // apart from the largest, in whose rounding they would be lost
   for (Index j = 0; j < z.count; ++j) {
     const auto top = z[j] == largest;
     z[j] = lanes::exp(z[j] - largest);
@@ -90,4 +91,4 @@ V score(Loss loss, Outputs<V> z, Outputs<V> y, V weight) {
   return weight * total;
 }
 
-}  // namespace conjgrad
+}  // namespace conjgrad::CONJGRAD_ISA

@@ -5,11 +5,9 @@
 #pragma once
 
 #include <functional>
-#include <memory>
-#include <vector>
 
-#include "base/memory.hpp"
 #include "network/table.hpp"
+#include "problem/objective.hpp"
 
 namespace conjgrad {
 
@@ -41,40 +39,22 @@ struct Targets {
 template <class T>
 class Network {
  public:
-  // `interrupt` is called now and then during a long pass, and may throw.
-  Network(Architecture architecture, const Table& inputs, int threads,
-          std::function<void()> interrupt);
-  ~Network();
+  // With the kernels of the widest instruction set. `interrupt` is called now and then during a
+  // long pass, and may throw.
+  static std::unique_ptr<Network> on(const Architecture& architecture, const Table& inputs,
+                                     int threads, std::function<void()> interrupt);
+  virtual ~Network() = default;
 
   // The mean loss over the selected rows. It has the same bits on any number of threads.
-  double loss(const T* weights, const Targets& targets, Selection rows, T* gradient);
+  virtual double loss(const T* weights, const Targets& targets, Selection rows, T* gradient) = 0;
   // Writes each layer's outputs, by rows, to out[layer] unless that is null.
-  void outputs(const T* weights, std::span<T* const> out);
-
- private:
-  class Block;
-  struct Workspace;
-
-  Index count_parts(Index rows) const;
-  template <class Visit>
-  void for_blocks(Selection rows, Index parts, const Visit& visit);
-  Workspace& take_workspace();
-  double average(T* gradient, const T* weights, Index parts, double rows, double l2);
-
-  Architecture architecture_;
-  Table inputs_;
-  double work_per_row_;
-  int threads_;
-  std::function<void()> interrupt_;
-  std::vector<std::unique_ptr<Workspace>> workspaces_;  // a block's memory, for each thread at work
-
-  // The rows are summed in parts that depend on the problem alone.
-  std::vector<Buffer<double>> sums_;  // each part's gradient, and then its loss
-  std::vector<char> begun_;
-  std::vector<double> squares_;
+  virtual void outputs(const T* weights, std::span<T* const> out) = 0;
 };
 
-extern template class Network<float>;
-extern template class Network<double>;
+// The mean loss, on a host space of the weights' precision. Throws std::invalid_argument unless the
+// data and the space suit the architecture.
+std::unique_ptr<Objective> network_objective(Space& space, Budget& budget,
+                                             const Architecture& architecture, const Table& inputs,
+                                             const Targets& targets, int threads);
 
 }  // namespace conjgrad

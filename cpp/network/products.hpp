@@ -5,12 +5,11 @@
 #pragma once
 
 #include <bit>
-#include <utility>
 
+#include "base/scalar.hpp"
 #include "network/lanes.hpp"
-#include "vector/space.hpp"
 
-namespace conjgrad {
+namespace conjgrad::CONJGRAD_ISA {
 
 // One layer's values for a block of rows, in strips of two registers' worth of rows. Within a strip
 // the units follow one another. The last is the constant 1 that the biases multiply.
@@ -131,4 +130,4 @@ template <class T>
   });
 }
 
-}  // namespace conjgrad
+}  // namespace conjgrad::CONJGRAD_ISA

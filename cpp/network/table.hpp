@@ -1,9 +1,7 @@
 // A view of someone else's data, a row to an example, read in whatever form it is stored.
 #pragma once
 
-#include <cstdint>
-
-#include "vector/space.hpp"
+#include "matrix/views.hpp"
 
 namespace conjgrad {
 
@@ -24,19 +22,14 @@ void visit_entry_type(EntryType type, const Visit& visit) {
   }
 }
 
-struct Table {
+// A sparse table has a pattern; a dense one has just its shape.
+struct Table : CsrPattern {
   const void* values = nullptr;
   EntryType type = EntryType::f64;
-  Index rows = 0;
-  Index columns = 0;
   // Of a dense table, in entries.
   Index row_stride = 0;
   Index column_stride = 0;
-  // Of a sparse one, in compressed rows.
-  const Index* starts = nullptr;
-  const std::int32_t* indices = nullptr;
-  // If given, an entry is read as (entry - shift[column]) * scale[column]. A sparse table is not
-  // shifted.
+  // If given, an entry is read as (entry - shift[j]) * scale[j]. Sparse ones are not shifted.
   const double* shift = nullptr;
   const double* scale = nullptr;
 

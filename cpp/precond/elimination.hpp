@@ -1,12 +1,10 @@
 // The columns of an incomplete factor, formed one after another.
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <span>
-#include <utility>
 
-#include "precond/incomplete_cholesky.hpp"
+#include "matrix/layout.hpp"
 
 namespace conjgrad::cholesky {
 
@@ -17,10 +15,70 @@ inline constexpr double kFill = 1.25;
 // Bounds the work that a dense row or column can cause.
 inline constexpr Index kLongestColumn = 256;
 // Columns formed between two chances to interrupt.
-inline constexpr Index kStretch = 16384;
+inline constexpr Index kColumnsPerPoll = 16384;
 
+// Rows that are eliminated in turn, and their columns of L. They are numbered from 0, and the
+// separator's rows follow them.
 template <class S>
-using Front = typename IncompleteCholesky<S>::Front;
+struct Front {
+  struct Entry {
+    Column row;
+    Narrow<S> value;  // single precision is plenty for a preconditioner
+  };
+
+  std::vector<Column> rows;  // of the matrix
+  Buffer<Index> starts;
+  Buffer<Entry> entries;
+  Buffer<double> inverse_pivots;
+  Buffer<Wide<S>> work;
+
+  Index size() const { return std::ssize(rows); }
+
+  // work = D⁻¹L⁻¹ work. Returns this front's share of r·z.
+  double forward() {
+    Wide<S>* const w = work.data();
+    const Entry* entry = entries.data();
+    double dot = 0;
+    // The next row's share goes in a register, since waiting on memory for it would set the pace.
+    Wide<S> carried{};
+    for (Index j = 0; j < size(); ++j) {
+      const Wide<S> known = w[j] - std::exchange(carried, 0);
+      const Entry* const end = &entries[starts[j + 1]];
+      if (entry < end && entry->row == j + 1) carried = times(Wide<S>(entry++->value), known);
+      for (; entry < end; ++entry) w[entry->row] -= times(Wide<S>(entry->value), known);
+      w[j] = known * inverse_pivots[j];
+      dot += real_dot(known, w[j]);
+    }
+    if (carried != 0.0) w[size()] -= carried;
+    return dot;
+  }
+
+  // work = L⁻ᴴ work, which is also written to this front's rows of z.
+  void backward(S* z) {
+    Wide<S>* const w = work.data();
+    const auto term = [=](const Entry& entry) {
+      return times(conjugate(Wide<S>(entry.value)), w[entry.row]);
+    };
+    const Entry* entry = &entries[starts[size()]];
+    Wide<S> last = w[size()];  // as above, the row just solved is kept in a register
+    for (Index j = size(); j-- > 0;) {
+      const Entry* const begin = &entries[starts[j]];
+      Wide<S> sum = w[j], other{};
+      for (; entry - begin > 2; entry -= 2) {
+        sum -= term(entry[-1]);
+        other -= term(entry[-2]);
+      }
+      if (entry - begin == 2) other -= term(*--entry);
+      sum += other;
+      if (entry > begin) {
+        --entry;
+        sum -= times(conjugate(Wide<S>(entry->value)), entry->row == j + 1 ? last : w[entry->row]);
+      }
+      w[j] = last = sum;
+      z[rows[j]] = S(sum);
+    }
+  }
+};
 
 struct Settings {
   double unit;
@@ -30,13 +88,13 @@ struct Settings {
 
   // What to try after a pivot has failed. A shift spoils the smallest eigenvalues, so first comes
   // the matrix's own pattern, which on stiff elements often holds where the largest entries do not.
-  void retreat() {
+  void fall_back() {
     same_pattern = shift == 0 && !same_pattern;
     if (!same_pattern) shift = std::max(4 * shift, 0.004);
   }
 };
 
-// Forms one front's columns from left to right. Each earlier column waits in the list of the next
+// Forms one front's columns from left to right. Each earlier column is in the list of the next
 // row that it has an entry in (Jones and Plassmann, ACM TOMS 21, 1995).
 template <class S>
 class alignas(64) Elimination {
@@ -75,9 +133,9 @@ class alignas(64) Elimination {
 
   bool done() const { return next_column_ == front_.size(); }
 
-  // Forms a stretch of columns, unless a pivot fails here or in the other half.
+  // Forms some columns, unless a pivot fails here or in the other half.
   void proceed(std::atomic<bool>& failed) {
-    const Index end = std::min(next_column_ + kStretch, front_.size());
+    const Index end = std::min(next_column_ + kColumnsPerPoll, front_.size());
     for (Index& j = next_column_; j < end && !failed.load(std::memory_order_relaxed); ++j) {
       count_ = 0;
       allowance_ += kFill * gather_from_matrix(j);
@@ -95,12 +153,12 @@ class alignas(64) Elimination {
   struct Row {
     double pivot;
     double weight;  // 1 / its diagonal
-    Column head;    // the first column that waits for this row
+    Column head;    // the first column whose next entry is in this row
     bool touched;
   };
   struct Waiting {
     Column next;
-    Column used;  // how many of its entries lie above the row that it waits for
+    Column used;  // how many of its entries lie above the row whose list it is in
   };
 
   void reset_rows() {
@@ -126,9 +184,9 @@ class alignas(64) Elimination {
 
   // Returns the number of entries in the matrix's row.
   Index gather_from_matrix(Index j) {
-    const Index row = front_.rows[j], separator = matrix_.size - std::ssize(beyond_);
+    const Index row = front_.rows[j], separator = matrix_.rows - std::ssize(beyond_);
     for (Index k = matrix_.starts[row]; k < matrix_.starts[row + 1]; ++k) {
-      const Index rank = ranks_[matrix_.columns[k]];
+      const Index rank = ranks_[matrix_.indices[k]];
       const Index local = rank >= separator ? front_.size() + rank - separator : rank - first_;
       // An entry with no mirror image may point into the other half; it is mere rounding.
       if (local > j && (local < front_.size() || rank >= separator)) {

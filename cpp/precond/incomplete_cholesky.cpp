@@ -1,121 +1,122 @@
-#include "precond/incomplete_cholesky.hpp"
-
+// An incomplete LDLᴴ factorisation that keeps the largest entries, and does not break down.
+//
+// Entries are compared with the diagonals of their row and column, so the scaling of the unknowns
+// does not matter. If a pivot fails, the factorisation begins again with safer settings.
+// For diffusion-like matrices, what is dropped goes onto the diagonal (Gustafsson's modification),
+// which keeps the factor right on smooth vectors.
+//
+// Where the matrix allows, the rows are eliminated from both ends at once, toward a separator in
+// the middle. That is as good an ordering as the natural one, and takes two threads.
+#include "matrix/matrix.hpp"
 #include "precond/elimination.hpp"
+#include "precond/preconditioner.hpp"
+#include "vector/host_space.hpp"
 
 namespace conjgrad {
+namespace cholesky {
 namespace {
 
-using namespace cholesky;
-
+// From the top, from the bottom, and the separator.
+template <class S>
+using Factor = std::array<Front<S>, 3>;
 constexpr int kSeparator = 2;
+
+struct Plan {
+  Index middle;    // the first row of the bottom half; the size, if there is no such half
+  bool diffusion;  // whether the modification applies
+};
+
+bool reaches_above(const CsrPattern& matrix, Index row, Index middle) {
+  return matrix.starts[row] < matrix.starts[row + 1] && matrix.indices[matrix.starts[row]] < middle;
+}
+
+// Where to cut the matrix; at its end, if it is small or the separator would be large.
+Index find_middle(const CsrPattern& matrix) {
+  const Index half = Parts(matrix.rows, 2, [&](Index row) { return matrix.starts[row]; }).end(0);
+  Index touching = 0;
+  for (Index row = half; row < matrix.rows; ++row) touching += reaches_above(matrix, row, half);
+  if (Parts::count_for(matrix.entries()) == 1 || touching > matrix.rows / 5) return matrix.rows;
+  return std::max<Index>(half - touching / 2, 0);  // evens out the two halves
+}
+
+// Whether each row's other entries are negative, and together no larger than its diagonal.
+template <class S>
+bool like_diffusion(const Csr<S>& matrix, const double* diagonal, int threads) {
+  const auto misfits = [&](Index, Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      double sum = 0, positive = 0;
+      for (Index k = matrix.starts[i]; k < matrix.starts[i + 1]; ++k) {
+        sum += std::real(matrix.values[k]);
+        positive += std::max<double>(std::real(matrix.values[k]), 0);
+      }
+      if (sum < -1e-5 * diagonal[i] || positive > 1.01 * diagonal[i]) return 1.0;
+    }
+    return 0.0;
+  };
+  return !kComplex<S> && parts_of(matrix).sum(threads, misfits) == 0;
+}
 
 // The top half in order, the bottom half in reverse, and last the rows of the bottom half that
 // touch the top.
 template <class S>
-void order_rows(const Csr<S>& matrix, Index middle, std::array<Front<S>, 3>& fronts) {
+void order_rows(const Csr<S>& matrix, Index middle, Factor<S>& fronts) {
   fronts[0].rows.resize(middle);
   std::iota(fronts[0].rows.begin(), fronts[0].rows.end(), 0);
-  for (Index row = middle; row < matrix.size; ++row) {
+  for (Index row = middle; row < matrix.rows; ++row) {
     fronts[reaches_above(matrix, row, middle) ? kSeparator : 1].rows.push_back(row);
   }
   std::ranges::reverse(fronts[1].rows);
 }
 
-}  // namespace
-
+// The diagonal must not be negative.
 template <class S>
-IncompleteCholesky<S>::IncompleteCholesky(const Csr<S>& matrix, const CholeskyPlan& plan,
-                                          const double* diagonal, double unit, int threads,
-                                          const std::function<void()>& interrupt) {
-  order_rows(matrix, plan.middle, fronts_);
-  const Buffer<Column> ranks(matrix.size);
+Factor<S> factorize(const Csr<S>& matrix, const Matrix& A, const Plan& plan) {
+  const double* const diagonal = A.survey.diagonal.data();
+  const int threads = A.threads;
+  Factor<S> fronts;
+  order_rows(matrix, plan.middle, fronts);
+  const Buffer<Column> ranks(matrix.rows);
   Column rank = 0;
-  for (const Front& front : fronts_) {
+  for (const Front<S>& front : fronts) {
     for (const Column row : front.rows) ranks[row] = rank++;
   }
   // Moving all of it would spread the large eigenvalues, the more so the smaller the matrix.
-  const double modification = 1 / (1 + 50 / std::pow(matrix.size, 0.75));
-  Settings settings{unit, plan.diffusion ? modification : 0};
+  const double modification = 1 / (1 + 50 / std::pow(matrix.rows, 0.75));
+  Settings settings{unit_for(A.magnitude()), plan.diffusion ? modification : 0};
 
-  const std::vector<Column> none, &separator = fronts_[kSeparator].rows;
+  const std::vector<Column> none, &separator = fronts[kSeparator].rows;
   const auto elimination = [&](int front, Index first, const std::vector<Column>& beyond) {
-    return Elimination<S>(matrix, diagonal, ranks.data(), fronts_[front], first, beyond);
+    return Elimination<S>(matrix, diagonal, ranks.data(), fronts[front], first, beyond);
   };
-  std::array halves{elimination(0, 0, separator), elimination(1, fronts_[0].size(), separator)};
-  auto middle = elimination(kSeparator, matrix.size - std::ssize(separator), none);
+  std::array halves{elimination(0, 0, separator), elimination(1, fronts[0].size(), separator)};
+  auto middle = elimination(kSeparator, matrix.rows - std::ssize(separator), none);
   // A large enough shift makes the matrix diagonally dominant, and then no pivot can fail.
-  for (;; settings.retreat()) {
+  for (;; settings.fall_back()) {
     std::atomic<bool> failed = false;
     pool::for_blocks(2, threads, [&](Index half) { halves[half].begin(settings); });
-    for (; !failed && !(halves[0].done() && halves[1].done()); interrupt()) {
+    for (; !failed && !(halves[0].done() && halves[1].done()); A.interrupt()) {
       pool::for_blocks(2, threads, [&](Index half) { halves[half].proceed(failed); });
     }
-    for (middle.begin(settings, halves); !failed && !middle.done(); interrupt()) {
+    for (middle.begin(settings, halves); !failed && !middle.done(); A.interrupt()) {
       middle.proceed(failed);
     }
-    if (!failed) break;
+    if (!failed) return fronts;
   }
 }
 
-// work = D⁻¹L⁻¹ work. Returns this front's share of r·z.
+// z = (LDLᴴ)⁻¹ r. Returns r·z.
 template <class S>
-double IncompleteCholesky<S>::Front::forward() {
-  Wide<S>* const w = work.data();
-  const Entry* entry = entries.data();
-  double dot = 0;
-  // The next row's share goes in a register, since waiting on memory for it would set the pace.
-  Wide<S> carried{};
-  for (Index j = 0; j < size(); ++j) {
-    const Wide<S> known = w[j] - std::exchange(carried, 0);
-    const Entry* const end = &entries[starts[j + 1]];
-    if (entry < end && entry->row == j + 1) carried = times(Wide<S>(entry++->value), known);
-    for (; entry < end; ++entry) w[entry->row] -= times(Wide<S>(entry->value), known);
-    w[j] = known * inverse_pivots[j];
-    dot += real_dot(known, w[j]);
-  }
-  if (carried != 0.0) w[size()] -= carried;
-  return dot;
-}
-
-// work = L⁻ᴴ work, which is also written to this front's rows of z.
-template <class S>
-void IncompleteCholesky<S>::Front::backward(S* z) {
-  Wide<S>* const w = work.data();
-  const auto term = [=](const Entry& entry) {
-    return times(conjugate(Wide<S>(entry.value)), w[entry.row]);
-  };
-  const Entry* entry = &entries[starts[size()]];
-  Wide<S> last = w[size()];  // as above, the row just solved is kept in a register
-  for (Index j = size(); j-- > 0;) {
-    const Entry* const begin = &entries[starts[j]];
-    Wide<S> sum = w[j], other{};
-    for (; entry - begin > 2; entry -= 2) {
-      sum -= term(entry[-1]);
-      other -= term(entry[-2]);
-    }
-    if (entry - begin == 2) other -= term(*--entry);
-    sum += other;
-    if (entry > begin) {
-      --entry;
-      sum -= times(conjugate(Wide<S>(entry->value)), entry->row == j + 1 ? last : w[entry->row]);
-    }
-    w[j] = last = sum;
-    z[rows[j]] = S(sum);
-  }
-}
-
-template <class S>
-double IncompleteCholesky<S>::solve(S* z, const S* r, int threads) {
-  Front& middle = fronts_[kSeparator];
-  if (fronts_[1].size() == 0) threads = 1;
+double solve(Factor<S>& fronts, S* z, const S* r, int threads) {
+  Front<S>& middle = fronts[kSeparator];
+  if (fronts[1].size() == 0) threads = 1;
   std::array<double, 2> dots;
   pool::for_blocks(2, threads, [&](Index half) {
-    Front& front = fronts_[half];
+    Front<S>& front = fronts[half];
     for (Index j = 0; j < front.size(); ++j) front.work[j] = r[front.rows[j]];
     std::fill_n(&front.work[front.size()], middle.size(), 0);
     dots[half] = front.forward();
   });
-  const auto beyond = [&](int half) { return &fronts_[half].work[fronts_[half].size()]; };
+  const auto beyond = [&](int half) { return &fronts[half].work[fronts[half].size()]; };
   for (Index j = 0; j < middle.size(); ++j) {
     middle.work[j] = Wide<S>(r[middle.rows[j]]) + beyond(0)[j] + beyond(1)[j];
   }
@@ -123,12 +124,71 @@ double IncompleteCholesky<S>::solve(S* z, const S* r, int threads) {
   middle.backward(z);
   pool::for_blocks(2, threads, [&](Index half) {
     std::copy_n(middle.work.data(), middle.size(), beyond(half));
-    fronts_[half].backward(z);
+    fronts[half].backward(z);
   });
   return dot;
 }
 
-#define INSTANTIATE(S) template class IncompleteCholesky<S>;
-CONJGRAD_FOR_SCALARS(INSTANTIATE)
+// Calls visit with A's compressed rows. Returns false if it has none.
+bool visit_sparse(const Matrix* A, const auto& visit) {
+  const auto if_sparse = [&]<class View>(const View& view) {
+    if constexpr (std::is_base_of_v<CsrPattern, View>) visit(view);
+    return std::is_base_of_v<CsrPattern, View>;
+  };
+  return A && std::visit(if_sparse, A->view);
+}
+
+class IncompleteCholesky final : public Preconditioner {
+  Product apply(Space&, const Vector& r, const Vector& spare) override {
+    return {spare, solve_(spare, r)};
+  }
+
+  double cost(const Matrix& A, double steps) override {
+    Index rows = 0, entries = 0;
+    const auto count = [&](const auto& matrix) { rows = matrix.rows, entries = matrix.entries(); };
+    if (!visit_sparse(&A, count)) return kInfinity;
+    const double step = jacobi_step_cost(A);
+    const double solving = 0.36 * entries + 3.0 * rows, making = 11.0 * entries + 50.0 * rows;
+    // Either the set-up alone is too dear, or it is under 5% of the work. Then it is worth a try,
+    // as some factors, such as a band matrix's, are all but exact.
+    if (steps * step < making || steps * step > 20 * making) return making;
+
+    analyze(A);
+    const double serial = plan_->middle == rows && Parts::count_for(entries + rows) > 1 ? 2 : 1;
+    // The modified factor needs about the square root of Jacobi's steps; the plain one a twelfth.
+    const double fewer = plan_->diffusion ? 1.5 * std::sqrt(steps) : steps / 12;
+    return serial * making + fewer * (step + serial * solving);
+  }
+
+  void analyze(const LinearOperator& given) override {
+    const Matrix* const A = given.entries();
+    const auto plan = [&](const auto& matrix) {
+      plan_ = {find_middle(matrix), like_diffusion(matrix, A->survey.diagonal.data(), A->threads)};
+    };
+    if (!plan_ && !visit_sparse(A, plan)) {
+      throw std::invalid_argument("incomplete Cholesky needs a sparse matrix");
+    }
+  }
+
+  void factor(const LinearOperator& given) override {
+    const Matrix* const A = given.entries();
+    visit_sparse(A, [&]<class S>(const Csr<S>& matrix) {
+      solve_ = [A, fronts = factorize(matrix, *A, *plan_)](const Vector& z,
+                                                           const Vector& r) mutable {
+        return solve(fronts, entries<S>(z), entries<S>(r), A->threads);
+      };
+    });
+  }
+
+  std::optional<Plan> plan_;
+  std::function<double(const Vector& z, const Vector& r)> solve_;
+};
+
+}  // namespace
+}  // namespace cholesky
+
+std::unique_ptr<Preconditioner> incomplete_cholesky() {
+  return std::make_unique<cholesky::IncompleteCholesky>();
+}
 
 }  // namespace conjgrad

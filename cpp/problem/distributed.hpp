@@ -1,4 +1,4 @@
-// Objectives of which each process of a team evaluates a share.
+// Objectives of which each rank evaluates a share.
 #pragma once
 
 #include "base/communicator.hpp"
@@ -11,9 +11,6 @@ class DistributedObjective : public Objective {
   DistributedObjective(Space& space, Communicator& comm, std::unique_ptr<Objective> share)
       : space_(space), comm_(comm), share_(std::move(share)) {}
 
-  double value(const Point& point, const Vector& spare) final {
-    return evaluate(point, spare).value;
-  }
   bool sums_single_values() const final { return single_; }
 
  protected:
@@ -66,8 +63,7 @@ class SummedObjective final : public DistributedObjective {
     const Evaluation share = share_->evaluate(point, spare);
     const double value = sum_values(share.value, weight_, [&] { comm_.reduce({}, {}); });
     if (!std::isfinite(value)) return {value, nullptr};
-    const Term term{weight_, &share.gradient};
-    space_.combine(spare, {&term, 1}, share.gradient);
+    space_.combine(spare, {{{weight_, &share.gradient}}}, share.gradient);
     add_up_(spare);
     return {value, spare};
   }

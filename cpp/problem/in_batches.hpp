@@ -43,9 +43,6 @@ class InBatches final : public Objective {
     return {mean, spare};
   }
 
-  double value(const Point& point, const Vector& spare) override {
-    return evaluate(point, spare).value;
-  }
   Index cost() const override { return function_->cost() * (whole_ ? batches_.per_epoch() : 1); }
   Gradient gradient_source() const override { return function_->gradient_source(); }
   double hidden_slope() const override { return function_->hidden_slope(); }

@@ -2,7 +2,6 @@
 
 #include <stdexcept>
 #include <string>
-#include <utility>
 
 #include "linesearch/one_evaluation.hpp"
 
@@ -18,7 +17,7 @@ Iterate::Iterate(Space& space, Objective& objective, Budget& budget, const Vecto
       gradient(space.allocate()),
       whole_gradient(box ? space.allocate() : gradient),
       best_x_(space.allocate()) {
-  space.copy(x, start);
+  box ? space.place(x, start, 0, start, box) : space.copy(x, start);
   x_norm = space.norm_inf(x);
   if (std::isnan(x_norm)) throw std::invalid_argument("x0 contains NaN or infinity");
   start_size_ = size();
@@ -133,7 +132,7 @@ StepProducts Iterate::advance(Move move, const Sample& trial, double ratio) {
   previous_value_ = std::exchange(value, evaluated ? trial.value : value_at_minimum(trial, ratio));
   x_norm = moved.x_norm;
   gradient_norm = moved.gradient_norm;
-  // Noise fades, and shrinks with the value. What is still there will be seen again.
+  // The estimate decays, and scales with the value. Noise that persists is observed again.
   const bool fell = previous_value_ - value > 10 * noise.observed;
   noise.observed *= fell ? std::fmin(0.9, std::abs(value / previous_value_)) : 0.9;
   update_noise();
@@ -159,7 +158,7 @@ Search Iterate::search(const Projected& line, double max_move) const {
           .epsilon = space.epsilon()};
 }
 
-double Iterate::blind_step(const DirectionStats& stats, bool cautious) const {
+double Iterate::default_step(const DirectionStats& stats, bool cautious) const {
   return (cautious ? 0.1 : 0.5) * size() / stats.norm_inf;
 }
 
@@ -193,27 +192,32 @@ void Iterate::update_noise() {
   noise.cancelled = std::abs(value) < 100 * rounding ? rounding : 0;
 }
 
-void Iterate::serialize(Archive& archive) {
-  archive.vector("x", x);
-  archive.vector("gradient", gradient);
-  if (box) archive.vector("whole_gradient", whole_gradient);
-  archive.number("value", value);
-  archive.number("x_norm", x_norm);
-  archive.number("gradient_norm", gradient_norm);
-  archive.number("evaluated", evaluated);
-  archive.number("start.value", start_value_);
-  archive.number("start.size", start_size_);
-  archive.number("noise.relative", noise.relative);
-  archive.number("noise.observed", noise.observed);
-  archive.number("noise.single", precision_.single);
+void Iterate::serialize(Archive& state, Archive& exact) {
+  state.vector("x", x);
+  state.vector("gradient", gradient);
+  if (box) state.vector("whole_gradient", whole_gradient);
+  state.number("value", value);
+  if (exact.ignored()) {
+    x_norm = space.norm_inf(x);
+    start_size_ = size();
+    return start();
+  }
+  exact.number("x_norm", x_norm);
+  exact.number("gradient_norm", gradient_norm);
+  exact.number("evaluated", evaluated);
+  exact.number("start.value", start_value_);
+  exact.number("start.size", start_size_);
+  exact.number("noise.relative", noise.relative);
+  exact.number("noise.observed", noise.observed);
+  exact.number("noise.single", precision_.single);
   update_noise();
 
   bool best_is_here = best_step_.has_value();
-  archive.number("best.is_here", best_is_here);
+  exact.number("best.is_here", best_is_here);
   best_step_ = best_is_here ? std::optional(0.0) : std::nullopt;
-  archive.number("best.value", best_value_);
-  if (!best_is_here) archive.vector("best.x", best_x_);
-  objective.serialize(archive);
+  exact.number("best.value", best_value_);
+  if (!best_is_here) exact.vector("best.x", best_x_);
+  objective.serialize(exact);
 }
 
 }  // namespace conjgrad

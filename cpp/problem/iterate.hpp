@@ -16,7 +16,7 @@ class Iterate {
   Space& space;
   Objective& objective;
   Budget& budget;
-  const Box* const box;  // may be null; the start must lie within it
+  const Box* const box;  // may be null; the start is clipped to it
 
   Vector x;
   Vector gradient;        // in a box, the projected one: all that most of a solver needs to know
@@ -43,10 +43,6 @@ class Iterate {
   bool far_above_start() const {
     return !(value <= start_value_ + std::abs(start_value_)) || std::isnan(gradient_norm);
   }
-  // For a gradient that seems to be within gtol. Differences may be too coarse to tell.
-  Status verdict_within(double gtol) const {
-    return objective.hidden_slope() <= gtol ? Status::converged : Status::precision_limit;
-  }
   bool worse_than_best() const { return value > best_value_ + noise.at(value); }
 
   // The limit that forbids this many more evaluations. One is always held back for `settle`.
@@ -54,12 +50,12 @@ class Iterate {
     return budget.refusal((evaluations + 1) * objective.cost());
   }
 
-  // In a box, a line runs straight to where `step` along the direction would end once clipped, and
-  // so may take up any number of bounds at once. The step shrinks until that line goes downhill.
+  // In a box, the projected direction is (P(x + step * d) - x) / step, so one step may make any
+  // number of bounds active. The step shrinks until that direction goes downhill.
   struct Projected {
     DirectionStats stats;
     double step;
-    double max_feasible_step;  // the longest step that stays inside
+    double max_feasible_step;
     bool cut;
   };
   Projected project(const Vector& direction, DirectionStats stats, double step);
@@ -88,15 +84,15 @@ class Iterate {
   // A length in the units of x.
   double size() const { return x_norm > 0 ? x_norm : 1; }
   Search search(const Projected& line, double max_move) const;
-  // A first step for when nothing is known of the curvature. A bold one learns more of it; a
+  // A first step for when nothing is known of the curvature. A long one learns more of it; a
   // cautious one is likelier to bracket the nearest minimum.
-  double blind_step(const DirectionStats& stats, bool cautious = true) const;
+  double default_step(const DirectionStats& stats, bool cautious = true) const;
   // The status of a search that found nothing.
   Status diagnose(Ending ending);
-  // A run that gets this far from the origin is running away.
+  // A run that gets this far from the origin is diverging.
   double horizon() const;
 
-  void serialize(Archive& archive);
+  void serialize(Archive& state, Archive& exact);
 
  private:
   void accept_start();

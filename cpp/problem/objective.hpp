@@ -1,13 +1,11 @@
 // The user's functions, as the solvers see them.
 #pragma once
 
-#include <cmath>
 #include <functional>
-#include <limits>
 
-#include "driver/archive.hpp"
 #include "driver/budget.hpp"
-#include "vector/space.hpp"
+#include "driver/checkpoint.hpp"
+#include "vector/host_space.hpp"
 
 namespace conjgrad {
 
@@ -31,7 +29,7 @@ struct Evaluation {
 };
 
 // Where a gradient comes from.
-enum class Gradient { given, forward_differences, central_differences };
+enum class Gradient { given, none, forward_differences, central_differences };
 
 class Objective {
  public:
@@ -39,15 +37,19 @@ class Objective {
 
   // The gradient is written to `spare`, or else lent until user code next runs.
   virtual Evaluation evaluate(const Point& point, const Vector& spare) = 0;
-  virtual double value(const Point& point, const Vector& spare) = 0;
+  virtual double value(const Point& point, const Vector& spare) {
+    return evaluate(point, spare).value;
+  }
 
   // Of a mean over rows of data: restricts it to these, until the next call. None stands for all.
   virtual void select(std::span<const Index> /*rows*/) {}
+  // Whether it takes all rows at once in no more memory than a batch.
+  virtual bool streams_rows() const { return false; }
 
   virtual Gradient gradient_source() const { return Gradient::given; }
   // Goes over from forward to central differences.
   virtual void refine() {}
-  // False if rounding swamped part of the last gradient.
+  // False if rounding exceeded part of the last gradient.
   virtual bool resolved() const { return true; }
   // The largest entry that rounding could have hidden in the last gradient.
   virtual double hidden_slope() const { return 0; }
@@ -55,7 +57,7 @@ class Objective {
   virtual bool sums_single_values() const { return false; }
   // The calls that `evaluate` needs, at least.
   virtual Index cost() const { return 1; }
-  virtual void serialize(Archive&) {}
+  virtual void serialize(Archive& /*exact*/) {}
 
   // Calls of the budget that an evaluation must leave, if it could use more than its cost.
   Index reserve = 0;
@@ -72,8 +74,5 @@ struct ValuePrecision {
     return single ? std::numeric_limits<float>::epsilon() : space.epsilon();
   }
 };
-
-// Returns M⁻¹v, lent until user code next runs. Empty if there is no preconditioner.
-using Preconditioner = std::function<Vector(const Vector& v)>;
 
 }  // namespace conjgrad

@@ -1,4 +1,4 @@
-// Deals out the rows of data in batches, each row once an epoch.
+// Takes the rows of data in batches, each row once an epoch.
 //
 // A shuffled order is a keyed permutation of the numbers below a power of two, less those past the
 // last row. It takes no memory, and depends on the seed and the epoch alone.
@@ -7,9 +7,8 @@
 #include <array>
 #include <bit>
 #include <optional>
-#include <vector>
 
-#include "driver/archive.hpp"
+#include "driver/checkpoint.hpp"
 
 namespace conjgrad {
 
@@ -28,18 +27,18 @@ class RowOrder {
         bits_(std::max<int>(std::bit_width<std::uint64_t>(options.rows - 1), 8)),
         batch_(options.size) {}
 
-  bool between_epochs() const { return dealt_ == 0; }
+  bool between_epochs() const { return taken_ == 0; }
 
   // Valid until the next call.
   std::span<const Index> next() {
-    const Index count = std::min(options_.size, options_.rows - dealt_);
+    const Index count = std::min(options_.size, options_.rows - taken_);
     const Keys keys = make_keys();
     for (Index found = 0; found < count;) {
       batch_[found] = options_.seed ? permute(counter_++, keys) : counter_++;
       found += batch_[found] < options_.rows;
     }
-    if ((dealt_ += count) == options_.rows) {
-      dealt_ = counter_ = 0;
+    if ((taken_ += count) == options_.rows) {
+      taken_ = counter_ = 0;
       ++epoch_;
     }
     return std::span(batch_).first(count);
@@ -76,7 +75,7 @@ class RowOrder {
   int bits_;
   std::vector<Index> batch_;
   Index epoch_ = 0;
-  Index dealt_ = 0;
+  Index taken_ = 0;
   std::uint64_t counter_ = 0;
 };
 

@@ -2,68 +2,84 @@
 
 #include <random>
 
-#include "base/memory.hpp"
+#include "vector/host_space.hpp"
 
 namespace conjgrad {
 namespace {
 
-template <class Visit>
-void for_entries(const Jacobian& jacobian, const Visit& visit) {
-  const JacobianView& view = jacobian.view;
-  for (Index row = 0; row < jacobian.rows; ++row) {
-    for (Index k = view.starts[row]; k < view.starts[row + 1]; ++k) {
-      visit(row, view.columns[k], view.values[k]);
+// Calls visit(row, column, entry) on these rows.
+void for_entries(const Csr<double>& matrix, const auto& visit, Index first, Index end) {
+  for (Index row = first; row < end; ++row) {
+    for (Index k = matrix.starts[row]; k < matrix.starts[row + 1]; ++k) {
+      visit(row, matrix.indices[k], matrix.values[k]);
     }
   }
 }
 
-VectorXd apply(const JacobianView::Product& product, const VectorXd& in, Index size) {
-  VectorXd out(size);
-  product(numbers(in), {out.data(), static_cast<std::size_t>(size)});
-  return out;
+VectorXd copy_of(const Product& product, Index size) {
+  return Eigen::Map<const VectorXd>(entries<double>(product.result), size);
 }
 
 }  // namespace
 
-Jacobian Jacobian::densified() const {
-  if (dense()) return {{.values = view.values}, rows, columns, accuracy};
+double stable_norm(const VectorXd& v) { return v.stableNorm(); }
+
+Jacobian Jacobian::with_entries() const {
+  if (!products) return {{rows, columns, dense, sparse}, {}};
   const Buffer<double> values(rows * columns);
-  Eigen::Map<MatrixXd> entries(values.data(), rows, columns);
-  if (sparse()) {
-    entries.setZero();
-    for_entries(*this, [&](Index i, Index j, double entry) { entries(i, j) = entry; });
-  } else {
-    for (Index j = 0; j < columns; ++j) entries.col(j) = times(VectorXd::Unit(columns, j));
+  VectorXd axis = VectorXd::Zero(columns);
+  for (Index j = 0; j < columns; ++j) {
+    axis[j] = 1;
+    std::copy_n(times(axis).data(), rows, &values[j * rows]);
+    axis[j] = 0;
   }
-  return {{values.vector(), values.data()}, rows, columns, accuracy};
+  return {{.rows = rows, .columns = columns, .dense = values.data(), .owner = values.vector()}, {}};
+}
+
+void Jacobian::write_rows(double* out, Index stride, Index first, Index count,
+                          const VectorXd& weights, const VectorXd& factors) const {
+  for (Index j = 0; j < columns; ++j) {
+    const double factor = factors[j];
+#pragma omp simd
+    for (Index i = first; i < first + count; ++i) {
+      out[j * stride + i - first] = dense ? weights[i] * dense[j * rows + i] * factor : 0;
+    }
+  }
+  const auto write = [&](Index i, Index j, double entry) {
+    out[j * stride + i - first] = weights[i] * entry * factors[j];
+  };
+  if (sparse) for_entries(*sparse, write, first, first + count);
 }
 
 VectorXd Jacobian::times(const VectorXd& v) const {
-  if (dense()) return matrix() * v;
-  if (!sparse()) return apply(view.times, v, rows);
+  if (dense) return matrix() * v;
   VectorXd out = VectorXd::Zero(rows);
-  for_entries(*this, [&](Index i, Index j, double entry) { out[i] += entry * v[j]; });
+  if (products) return copy_of(products->apply(borrow(v.data()), borrow(out.data())), rows);
+  for_entries(*sparse, [&](Index i, Index j, double entry) { out[i] += entry * v[j]; }, 0, rows);
   return out;
 }
 
 VectorXd Jacobian::transposed_times(const VectorXd& u) const {
-  if (dense()) return matrix().transpose() * u;
-  if (!sparse()) return apply(view.transposed_times, u, columns);
+  if (dense) return matrix().transpose() * u;
   VectorXd out = VectorXd::Zero(columns);
-  for_entries(*this, [&](Index i, Index j, double entry) { out[j] += entry * u[i]; });
+  if (products) return copy_of(products->adjoint(borrow(u.data()), borrow(out.data())), columns);
+  for_entries(*sparse, [&](Index i, Index j, double entry) { out[j] += entry * u[i]; }, 0, rows);
   return out;
 }
 
 VectorXd Jacobian::column_norms(const VectorXd& weights) const {
   VectorXd out = VectorXd::Zero(columns);
-  if (dense()) {
+  if (dense) {
     for (Index j = 0; j < columns; ++j) out[j] = safe_norm(matrix().col(j).cwiseProduct(weights));
     return out;
   }
-  if (sparse()) {
-    for_entries(*this, [&](Index i, Index j, double entry) {
-      out[j] += weights[i] * entry * (weights[i] * entry);
-    });
+  if (sparse) {
+    for_entries(
+        *sparse,
+        [&](Index i, Index j, double entry) {
+          out[j] += weights[i] * entry * (weights[i] * entry);
+        },
+        0, rows);
     return out.cwiseSqrt();
   }
   // A column's product with random signs has its norm as root mean square.

@@ -35,6 +35,7 @@ class Model {
 
   Trial evaluate(VectorXd x) {
     for (double& entry : x) entry = function.round(entry);
+    ++budget_.values;
     VectorXd residuals = as_eigen(function.evaluate(numbers(x)));
     const double cost = loss.cost(residuals);
     return {std::move(x), std::move(residuals), cost};
@@ -51,9 +52,9 @@ class Model {
 
  private:
   Jacobian given(const Trial& at) {
-    const Index rows = at.residuals.size(), columns = at.x.size();
+    const Index rows = at.residuals.size();
     const double accuracy = function.epsilon() + 0x1p-52 * (4 + std::sqrt(rows) / 4);
-    return {function.jacobian(numbers(at.x)), rows, columns, VectorXd::Constant(columns, accuracy)};
+    return {function.jacobian(numbers(at.x)), VectorXd::Constant(at.x.size(), accuracy)};
   }
 
   Budget& budget_;

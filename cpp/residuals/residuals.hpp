@@ -1,26 +1,22 @@
 // A least-squares problem, as the user gives it. It is always solved in double precision.
 #pragma once
 
-#include <cstdint>
-#include <functional>
-#include <optional>
-
-#include "vector/space.hpp"
+#include "matrix/operator.hpp"
+#include "matrix/views.hpp"
+#include "problem/objective.hpp"
 
 namespace conjgrad {
 
 using Numbers = std::span<const double>;
 
-// A matrix with a row for each residual: dense by columns, in compressed rows, or an operator.
+// A matrix with a row for each residual. It has one of three forms.
 struct JacobianView {
-  using Product = std::function<void(Numbers in, std::span<double> out)>;
-
+  Index rows = 0;
+  Index columns = 0;
+  const double* dense = nullptr;  // by columns
+  std::optional<Csr<double>> sparse = {};
+  std::shared_ptr<LinearOperator> products = {};
   Vector owner = {};  // keeps the rest alive
-  const double* values = nullptr;
-  const Index* starts = nullptr;
-  const std::int32_t* columns = nullptr;
-  Product times = {};
-  Product transposed_times = {};
 };
 
 class Residuals {
@@ -32,7 +28,7 @@ class Residuals {
   virtual bool has_jacobian() const = 0;
   virtual JacobianView jacobian(Numbers x) = 0;
   // As in Objective.
-  virtual void select(std::span<const Index> rows) = 0;
+  virtual void select(std::span<const Index> /*rows*/) {}
 
   bool single_x = false;       // whether the user sees x rounded to float32
   bool single_values = false;  // whether the residuals have come in it
@@ -45,7 +41,11 @@ enum class RobustLoss { linear, huber, soft_l1, cauchy };
 
 struct LossOptions {
   RobustLoss kind = RobustLoss::linear;
-  double scale = 1;  // the residual at which a robust loss starts to give way
+  double scale = 1;  // the residual at which a robust loss stops being quadratic
 };
+
+// The cost as an objective on a host space: the mean over the selected rows, if any are selected.
+std::unique_ptr<Objective> sum_of_squares(Space& space, Residuals& residuals, Budget& budget,
+                                          LossOptions loss);
 
 }  // namespace conjgrad

@@ -1,11 +1,8 @@
-#include "fit/fit.hpp"
 #include "residuals/model.hpp"
-#include "vector/host_space.hpp"
 
 namespace conjgrad {
 namespace {
 
-template <class T>
 class SumOfSquares final : public Objective {
  public:
   SumOfSquares(Space& space, Residuals& residuals, Budget& budget, LossOptions loss)
@@ -16,7 +13,7 @@ class SumOfSquares final : public Objective {
     if (!std::isfinite(trial.cost)) return {trial.cost, nullptr};
     if (model_.differences) model_.differences->reserve = reserve + 2 * cost();
     const Linearized here = model_.linearize(std::move(trial));
-    view(spare) = (here.gradient / rows_).template cast<T>();
+    HostEntries(space_, spare).write(numbers(here.gradient / rows_));
     return {here.cost / rows_, spare};
   }
 
@@ -38,11 +35,9 @@ class SumOfSquares final : public Objective {
   Index cost() const override { return model_.cost(); }
 
  private:
-  auto view(const Vector& v) const { return Eigen::VectorX<T>::Map(entries<T>(v), space_.size()); }
-
   Trial try_point(const Point& point) {
     point.write(space_, x_);
-    return model_.evaluate(view(x_).template cast<double>());
+    return model_.evaluate(as_eigen(HostEntries(space_, x_).read()));
   }
 
   Space& space_;
@@ -55,10 +50,7 @@ class SumOfSquares final : public Objective {
 
 std::unique_ptr<Objective> sum_of_squares(Space& space, Residuals& residuals, Budget& budget,
                                           LossOptions loss) {
-  if (residuals.single_x) {
-    return std::make_unique<SumOfSquares<float>>(space, residuals, budget, loss);
-  }
-  return std::make_unique<SumOfSquares<double>>(space, residuals, budget, loss);
+  return std::make_unique<SumOfSquares>(space, residuals, budget, loss);
 }
 
 }  // namespace conjgrad

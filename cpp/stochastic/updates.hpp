@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "driver/archive.hpp"
+#include "driver/checkpoint.hpp"
 
 namespace conjgrad {
 
@@ -24,8 +24,8 @@ struct RateOptions {
   double slowdown(Index steps) const { return 1 + decay * steps; }
 };
 
-// A gradient that has grown by this much has blown up.
-inline constexpr double kExplosion = 1e8;
+// A gradient that has grown by this much has diverged.
+inline constexpr double kDivergence = 1e8;
 
 class Updates {
  public:

@@ -1,8 +1,6 @@
 // Box bounds, a pack at a time.
 #pragma once
 
-#include <limits>
-
 #include "vector/host_space.hpp"
 #include "vector/pack.hpp"
 
@@ -13,7 +11,7 @@ struct BoundPacks {
   Pack lower, upper;
 
   Pack clip(Pack x) const { return x < lower ? lower : x > upper ? upper : x; }
-  // Whether x is at a wall, and a move along `toward` would pass through it.
+  // Whether x is at a bound, and a move along `toward` would leave the box.
   PackBits stop(Pack x, Pack toward) const {
     return ((x <= lower) & (toward < 0)) | ((x >= upper) & (toward > 0));
   }
@@ -56,7 +54,7 @@ template <class T>
   T* const direction = entries<T>(job.direction);
   const T *const point = entries<T>(job.x), *const gradient = entries<T>(job.gradient);
   const HostBox<T> box(*job.box);
-  // Aimed a little past the wall, so that rounding never leaves a variable just short of it.
+  // Aimed a little past the bound, so that rounding never leaves a variable just short of it.
   const double beyond = 1 + 4 * std::numeric_limits<T>::epsilon(), per_step = 1 / job.step;
   const bool cut = job.cut;
   Pack d_norm{}, tightness{}, slope{}, square{}, cut_slope{};

@@ -1,220 +1,255 @@
 #include "vector/host_space.hpp"
 
-#include <cmath>
-
-#include "base/memory.hpp"
 #include "vector/step_kernels.hpp"
+#include "vector/sweep.hpp"
 
 namespace conjgrad {
 namespace {
 
 // In ±[0.5, 1], from a multiply-xorshift hash.
-double random_factor(Index position) {
-  auto bits = static_cast<std::uint64_t>(position + 1) * 0x9E3779B97F4A7C15;
+double random_factor(Index position, Index seed = 0) {
+  auto bits = static_cast<std::uint64_t>((seed << 40) + position + 1) * 0x9E3779B97F4A7C15;
   bits = (bits ^ (bits >> 31)) * 0xD6E8FEB86659FD93;
   const double uniform = 0x1p-64 * static_cast<std::int64_t>(bits);
   return uniform + std::copysign(0.5, uniform);
 }
 
-}  // namespace
-
-template <class T>
-Vector HostSpace<T>::allocate() {
-  return allocate_bytes(size_ * sizeof(T));
+double apply(Elementwise operation, double a, double b) {
+  switch (operation) {
+    case Elementwise::add: return a + b;
+    case Elementwise::multiply: return a * b;
+    case Elementwise::divide: return a / b;
+    case Elementwise::hypot: return b == 0 ? std::abs(a) : std::hypot(a, b);
+    case Elementwise::minimum: return std::min(a, b);
+    case Elementwise::maximum: return std::max(a, b);
+    default: return std::isnan(a) ? b : a;
+  }
 }
 
 template <class T>
-void HostSpace<T>::fill(const Vector& out, double value) {
-  T* const data = entries<T>(out);
-  sweep_.apply([=](Index begin, Index end) { std::fill(data + begin, data + end, T(value)); });
-}
+class HostSpace final : public Space {
+ public:
+  HostSpace(Index size, int threads, Workers workers, Communicator* comm)
+      : size_(size), comm_(comm), sweep_(size, threads, workers, comm) {}
 
-template <class T>
-void HostSpace<T>::axis(const Vector& out, Index index) {
-  fill(out, 0);
-  const Index local = index - (comm_ ? comm_->offset : 0);
-  if (local >= 0 && local < size_) entries<T>(out)[local] = 1;
-}
+  Index size() const override { return comm_ ? comm_->whole_size : size_; }
+  double epsilon() const override { return std::numeric_limits<T>::epsilon(); }
 
-template <class T>
-void HostSpace<T>::copy(const Vector& out, const Vector& in) {
-  T* const to = entries<T>(out);
-  const T* const from = entries<T>(in);
-  if (to == from) return;
-  sweep_.apply([=](Index begin, Index end) { std::copy(from + begin, from + end, to + begin); });
-}
+  Vector allocate() override { return allocate_bytes(size_ * sizeof(T)); }
 
-template <class T>
-double HostSpace<T>::dot(const Vector& a, const Vector& b) {
-  const T *const left = entries<T>(a), *const right = entries<T>(b);
-  return sweep_.reduce(0, 1, [=](Index begin, Index end, double* out) {
-    // Two sums in turn, so that an addition never waits for the one before.
-    Pack sum{}, other{};
-    for_packs(begin, end, [&](auto at) {
-      sum += at(left) * at(right);
-      std::swap(sum, other);
+  void fill(const Vector& out, double value) override {
+    T* const data = entries<T>(out);
+    sweep_.apply([=](Index begin, Index end) { std::fill(data + begin, data + end, T(value)); });
+  }
+
+  void axis(const Vector& out, Index index) override {
+    fill(out, 0);
+    const Index local = index - (comm_ ? comm_->offset : 0);
+    if (local >= 0 && local < size_) entries<T>(out)[local] = 1;
+  }
+
+  void randomize(const Vector& out, int seed) override {
+    const Index offset = comm_ ? comm_->offset : 0;
+    sweep_.apply([=, data = entries<T>(out)](Index begin, Index end) {
+      for (Index i = begin; i < end; ++i) data[i] = random_factor(offset + i, seed);
     });
-    *out = lane_sum(sum + other);
-  })[0];
-}
+  }
 
-template <class T>
-double HostSpace<T>::norm_inf(const Vector& v) {
-  const T* const data = entries<T>(v);
-  const auto totals = sweep_.reduce(1, 1, [=](Index begin, Index end, double* out) {
-    Pack largest{}, zero_or_nan{};
-    for_packs(begin, end, [&](auto at) {
-      largest = max(largest, abs(at(data)));
-      zero_or_nan += 0 * at(data);
+  void sum(const Vector& out, std::span<const Term> terms) override {
+    combine(out, terms, *terms[0].vector);
+  }
+
+  void map(Elementwise operation, const Vector& out, const Vector& a, const Operand& b) override {
+    const T *const left = entries<T>(a), *const right = entries<T>(b.entries);
+    sweep_.apply([=, data = entries<T>(out), uniform = b.uniform](Index begin, Index end) {
+      for (Index i = begin; i < end; ++i)
+        data[i] = apply(operation, left[i], right ? right[i] : uniform);
     });
-    out[0] = lane_max(largest);
-    out[1] = lane_sum(zero_or_nan);
-  });
-  return totals[0] + totals[1];
-}
+  }
 
-template <class T>
-void HostSpace<T>::place(const Vector& out, const Vector& x, double step, const Vector& direction,
-                         const Box* bounds) {
-  T* const point = entries<T>(out);
-  const T *const base = entries<T>(x), *const d = entries<T>(direction);
-  with_box<T>(bounds, [&](auto box) {
-    sweep_.apply([=](Index begin, Index end) {
-      for_packs(begin, end,
-                [=](auto at) { at.store(point, box(at).clip(at(base) + step * at(d))); });
+  std::vector<double> reduce(std::span<const Reduction> reductions) override {
+    std::vector<double> totals;
+    for (const auto [a, b] : reductions) totals.push_back(b ? dot(*a, *b) : norm_inf(*a));
+    return totals;
+  }
+
+  void copy(const Vector& out, const Vector& in) override {
+    T* const to = entries<T>(out);
+    const T* const from = entries<T>(in);
+    if (to == from) return;
+    sweep_.apply([=](Index begin, Index end) { std::copy(from + begin, from + end, to + begin); });
+  }
+
+  double dot(const Vector& a, const Vector& b) override {
+    const T *const left = entries<T>(a), *const right = entries<T>(b);
+    return sweep_.reduce(0, 1, [=](Index begin, Index end, double* out) {
+      // Two sums in turn, so that an addition never waits for the one before.
+      Pack sum{}, other{};
+      for_packs(begin, end, [&](auto at) {
+        sum += at(left) * at(right);
+        std::swap(sum, other);
+      });
+      *out = lane_sum(sum + other);
+    })[0];
+  }
+
+  double norm_inf(const Vector& v) override {
+    const T* const data = entries<T>(v);
+    const auto totals = sweep_.reduce(1, 1, [=](Index begin, Index end, double* out) {
+      Pack largest{}, zero_or_nan{};
+      for_packs(begin, end, [&](auto at) {
+        largest = max(largest, abs(at(data)));
+        zero_or_nan += 0 * at(data);
+      });
+      out[0] = lane_max(largest);
+      out[1] = lane_sum(zero_or_nan);
     });
-  });
-}
+    return totals[0] + totals[1];
+  }
 
-template <class T>
-void HostSpace<T>::project(const Vector& out, const Vector& gradient, const Vector& x,
-                           const Box& bounds) {
-  T* const projected = entries<T>(out);
-  const T *const whole = entries<T>(gradient), *const point = entries<T>(x);
-  sweep_.apply([=, box = HostBox<T>(bounds)](Index begin, Index end) {
-    for_packs(begin, end, [=](auto at) {
-      const Pack g = at(whole);
-      at.store(projected, box(at).stop(at(point), -g) ? 0 * g : g);  // what is not finite stays so
-    });
-  });
-}
-
-template <class T>
-ProjectedStats HostSpace<T>::project_direction(const Projection& job) {
-  const auto totals = sweep_.reduce(
-      2, 3, [&](Index begin, Index end, double* row) { project_block<T>(job, begin, end, row); });
-  return {
-      {.slope = totals[2], .square = totals[3], .norm_inf = totals[0]}, 1 / totals[1], totals[4]};
-}
-
-template <class T>
-DirectionStats HostSpace<T>::combine(const Vector& out, std::span<const Term> terms,
-                                     const Vector& gradient) {
-  const auto totals = with_length(terms.size(), [&](auto count) {
-    return sweep_.reduce(1, 2, [&](Index begin, Index end, double* row) {
-      combine_block(entries<T>(out), terms, count, entries<T>(gradient), begin, end, row);
-    });
-  });
-  return {.slope = totals[1], .square = totals[2], .norm_inf = totals[0]};
-}
-
-template <class T>
-StepProducts HostSpace<T>::advance(const Move& move) {
-  const std::size_t past = move.past.directions.size();
-  const auto totals = with_length(past, [&](auto count) {
-    return sweep_.reduce(2, 7 + 2 * past, [&](Index begin, Index end, double* row) {
-      with_box<T>(move.box, [&](auto box) {
-        move.scaling ? advance_block<T, true>(move, count, box, begin, end, row)
-                     : advance_block<T, false>(move, count, box, begin, end, row);
+  void place(const Vector& out, const Vector& x, double step, const Vector& direction,
+             const Box* bounds) override {
+    T* const point = entries<T>(out);
+    const T *const base = entries<T>(x), *const d = entries<T>(direction);
+    with_box<T>(bounds, [&](auto box) {
+      sweep_.apply([=](Index begin, Index end) {
+        for_packs(begin, end,
+                  [=](auto at) { at.store(point, box(at).clip(at(base) + step * at(d))); });
       });
     });
-  });
-  return unpack(totals, move.past);
-}
+  }
 
-template <class T>
-double HostSpace<T>::rescale(const Rescale& job) {
-  const auto totals = with_length(job.changes.size(), [&](auto count) {
-    return sweep_.reduce(0, 1 + job.changes.size(), [&](Index begin, Index end, double* row) {
-      rescale_block<T>(job, count, begin, end, row);
+  void project(const Vector& out, const Vector& gradient, const Vector& x,
+               const Box& bounds) override {
+    T* const projected = entries<T>(out);
+    const T *const whole = entries<T>(gradient), *const point = entries<T>(x);
+    sweep_.apply([=, box = HostBox<T>(bounds)](Index begin, Index end) {
+      for_packs(begin, end, [=](auto at) {
+        const Pack g = at(whole);
+        at.store(projected,
+                 box(at).stop(at(point), -g) ? 0 * g : g);  // what is not finite stays so
+      });
     });
-  });
-  std::ranges::copy(totals.subspan(1), job.dot_changes.begin());
-  return totals[0];
-}
+  }
 
-template <class T>
-DirectionStats HostSpace<T>::adam_update(const AdamUpdate& job) {
-  const auto totals = sweep_.reduce(
-      1, 2, [&](Index begin, Index end, double* row) { adam_block<T>(job, begin, end, row); });
-  return {.slope = totals[1], .square = totals[2], .norm_inf = totals[0]};
-}
+  ProjectedStats project_direction(const Projection& job) override {
+    const auto totals = sweep_.reduce(
+        2, 3, [&](Index begin, Index end, double* row) { project_block<T>(job, begin, end, row); });
+    return {
+        {.slope = totals[2], .square = totals[3], .norm_inf = totals[0]}, 1 / totals[1], totals[4]};
+  }
 
-template <class T>
-void HostSpace<T>::update_direction(const DirectionUpdate& job) {
-  T *const x = entries<T>(job.x), *const direction = entries<T>(job.direction);
-  const T *const z = entries<T>(job.z), *const diagonal = entries<T>(job.diagonal);
-  const double step = job.step, beta = job.beta, unit = job.unit;
-  sweep_.apply([=](Index begin, Index end) {
-    for_packs(begin, end, [=](auto at) {
-      const Pack d = at(direction);
-      at.store(x, at(x) + step * d);
-      at.store(direction, beta * d + unit * (diagonal ? at(diagonal) * at(z) : at(z)));
+  DirectionStats combine(const Vector& out, std::span<const Term> terms,
+                         const Vector& gradient) override {
+    const auto totals = with_length(terms.size(), [&](auto count) {
+      return sweep_.reduce(1, 2, [&](Index begin, Index end, double* row) {
+        combine_block(entries<T>(out), terms, count, entries<T>(gradient), begin, end, row);
+      });
     });
-  });
-}
+    return {.slope = totals[1], .square = totals[2], .norm_inf = totals[0]};
+  }
 
-template <class T>
-Squares HostSpace<T>::update_residual(const Vector& residual, double step, const Vector& product,
-                                      const Vector& diagonal) {
-  T* const data = entries<T>(residual);
-  const T *const q = entries<T>(product), *const weights = entries<T>(diagonal);
-  const auto totals = sweep_.reduce(0, 2, [=](Index begin, Index end, double* out) {
-    Pack plain{}, weighted{};
-    for_packs(begin, end, [=, &plain, &weighted](auto at) {
-      const Pack r = at(data) - step * at(q);
-      plain += r * r;
-      if (weights) weighted += r * r * at(weights);
-      at.store(data, r);
+  StepProducts advance(const Move& move) override {
+    const std::size_t past = move.past.directions.size();
+    const auto totals = with_length(past, [&](auto count) {
+      return sweep_.reduce(2, 7 + 2 * past, [&](Index begin, Index end, double* row) {
+        with_box<T>(move.box, [&](auto box) {
+          move.scaling ? advance_block<T, true>(move, count, box, begin, end, row)
+                       : advance_block<T, false>(move, count, box, begin, end, row);
+        });
+      });
     });
-    out[0] = lane_sum(plain);
-    out[1] = lane_sum(weights ? weighted : plain);
-  });
-  return {totals[0], totals[1]};
-}
+    return unpack(totals, move.past);
+  }
 
-template <class T>
-void HostSpace<T>::perturb(const Vector& out, const Vector& x, double at_zero) {
-  T* const result = entries<T>(out);
-  const T* const base = entries<T>(x);
-  const Index offset = comm_ ? comm_->offset : 0;
-  sweep_.apply([=](Index begin, Index end) {
-    for (Index i = begin; i < end; ++i) {
-      result[i] = (base[i] != 0 ? std::abs(base[i]) : T(at_zero)) * random_factor(offset + i);
-    }
-  });
-}
-
-template <class T>
-double HostSpace<T>::coordinate_steps(const Vector& direction, double step, const Vector& gradient,
-                                      const Vector& moved_gradient, double limit) {
-  T* const d = entries<T>(direction);
-  const T *const before = entries<T>(gradient), *const after = entries<T>(moved_gradient);
-  return sweep_.reduce(1, 0, [=](Index begin, Index end, double* out) {
-    Pack largest{};
-    for_packs(begin, end, [&](auto at) {
-      const Pack response = abs(at(after) - at(before)), old = abs(at(d));
-      const Pack newton = -at(before) / response * (std::abs(step) * old);
-      const Pack clipped = min(max(newton, broadcast(-limit)), broadcast(limit));
-      const Pack taken = newton == newton ? clipped : Pack{};  // 0 / 0: nothing to gain there
-      largest = max(largest, ((response > 0) & (old > 0)) ? abs(taken) / old : Pack{});
-      at.store(d, taken);
+  double rescale(const Rescale& job) override {
+    const auto totals = with_length(job.changes.size(), [&](auto count) {
+      return sweep_.reduce(0, 1 + job.changes.size(), [&](Index begin, Index end, double* row) {
+        rescale_block<T>(job, count, begin, end, row);
+      });
     });
-    *out = lane_max(largest);
-  })[0];
-}
+    std::ranges::copy(totals.subspan(1), job.dot_changes.begin());
+    return totals[0];
+  }
 
-template class HostSpace<float>;
-template class HostSpace<double>;
+  DirectionStats adam_update(const AdamUpdate& job) override {
+    const auto totals = sweep_.reduce(
+        1, 2, [&](Index begin, Index end, double* row) { adam_block<T>(job, begin, end, row); });
+    return {.slope = totals[1], .square = totals[2], .norm_inf = totals[0]};
+  }
+
+  void update_direction(const DirectionUpdate& job) override {
+    T *const x = entries<T>(job.x), *const direction = entries<T>(job.direction);
+    const T *const z = entries<T>(job.z), *const diagonal = entries<T>(job.diagonal);
+    const double step = job.step, beta = job.beta, unit = job.unit;
+    sweep_.apply([=](Index begin, Index end) {
+      for_packs(begin, end, [=](auto at) {
+        const Pack d = at(direction);
+        at.store(x, at(x) + step * d);
+        at.store(direction, beta * d + unit * (diagonal ? at(diagonal) * at(z) : at(z)));
+      });
+    });
+  }
+
+  Squares update_residual(const Vector& residual, double step, const Vector& product,
+                          const Vector& diagonal) override {
+    T* const data = entries<T>(residual);
+    const T *const q = entries<T>(product), *const weights = entries<T>(diagonal);
+    const auto totals = sweep_.reduce(0, 2, [=](Index begin, Index end, double* out) {
+      Pack plain{}, weighted{};
+      for_packs(begin, end, [=, &plain, &weighted](auto at) {
+        const Pack r = at(data) - step * at(q);
+        plain += r * r;
+        if (weights) weighted += r * r * at(weights);
+        at.store(data, r);
+      });
+      out[0] = lane_sum(plain);
+      out[1] = lane_sum(weights ? weighted : plain);
+    });
+    return {totals[0], totals[1]};
+  }
+
+  void perturb(const Vector& out, const Vector& x, double at_zero) override {
+    T* const result = entries<T>(out);
+    const T* const base = entries<T>(x);
+    const Index offset = comm_ ? comm_->offset : 0;
+    sweep_.apply([=](Index begin, Index end) {
+      for (Index i = begin; i < end; ++i) {
+        result[i] = (base[i] != 0 ? std::abs(base[i]) : T(at_zero)) * random_factor(offset + i);
+      }
+    });
+  }
+
+  double coordinate_steps(const Vector& direction, double step, const Vector& gradient,
+                          const Vector& moved_gradient, double limit) override {
+    T* const d = entries<T>(direction);
+    const T *const before = entries<T>(gradient), *const after = entries<T>(moved_gradient);
+    return sweep_.reduce(1, 0, [=](Index begin, Index end, double* out) {
+      Pack largest{};
+      for_packs(begin, end, [&](auto at) {
+        const Pack response = abs(at(after) - at(before)), old = abs(at(d));
+        const Pack newton = -at(before) / response * (std::abs(step) * old);
+        const Pack clipped = min(max(newton, broadcast(-limit)), broadcast(limit));
+        const Pack taken = newton == newton ? clipped : Pack{};  // 0 / 0: nothing to gain there
+        largest = max(largest, ((response > 0) & (old > 0)) ? abs(taken) / old : Pack{});
+        at.store(d, taken);
+      });
+      *out = lane_max(largest);
+    })[0];
+  }
+
+ private:
+  Index size_;
+  Communicator* comm_;
+  Sweep sweep_;
+};
+
+}  // namespace
+
+std::unique_ptr<Space> host_space(Index size, int threads, Workers workers, Communicator* comm,
+                                  bool single) {
+  if (single) return std::make_unique<HostSpace<float>>(size, threads, workers, comm);
+  return std::make_unique<HostSpace<double>>(size, threads, workers, comm);
+}
 
 }  // namespace conjgrad

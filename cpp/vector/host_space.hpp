@@ -1,62 +1,48 @@
 // Vectors of float or double in this process's memory.
 #pragma once
 
-#include <limits>
-
+#include "base/communicator.hpp"
 #include "vector/space.hpp"
-#include "vector/sweep.hpp"
 
 namespace conjgrad {
 
-// The most vectors that one operation takes in a list, such as Past::directions.
-inline constexpr int kMaxMemory = 256;
+// Between the passes of a linear solve the workers spin, and far smaller shares pay.
+enum class Workers { asleep, awake };
+
+// With a communicator, `size` is that of this rank's slice, and reductions are over all slices.
+std::unique_ptr<Space> host_space(Index size, int threads, Workers workers = Workers::asleep,
+                                  Communicator* comm = nullptr, bool single = false);
 
 template <class T>
 T* entries(const Vector& vector) {
   return static_cast<T*>(vector.get());
 }
 
-template <class T>
-class HostSpace final : public Space {
+// The entries of a host space's vector, as doubles, for code that is not worth a kernel.
+class HostEntries {
  public:
-  // With a team, `size` is that of this process's slice, and every reduction is over all slices.
-  HostSpace(Index size, int threads, Workers workers = Workers::asleep,
-            Communicator* comm = nullptr)
-      : size_(size), comm_(comm), sweep_(size, threads, workers, comm) {}
+  HostEntries(const Space& space, const Vector& vector)
+      : HostEntries(vector.get(), space.size(), !is_double(space.epsilon())) {}
+  HostEntries(void* data, Index size, bool single) : data_(data), size_(size), single_(single) {}
 
-  Index size() const override { return comm_ ? comm_->whole_size : size_; }
-  Index local_size() const { return size_; }
-  double epsilon() const override { return std::numeric_limits<T>::epsilon(); }
+  double operator[](Index i) const { return single_ ? floats()[i] : doubles()[i]; }
+  void set(Index i, double value) const { single_ ? floats()[i] = value : doubles()[i] = value; }
 
-  Vector allocate() override;
-  void fill(const Vector& out, double value) override;
-  void axis(const Vector& out, Index index) override;
-  void copy(const Vector& out, const Vector& in) override;
-  double dot(const Vector& a, const Vector& b) override;
-  double norm_inf(const Vector& v) override;
-  void place(const Vector& out, const Vector& x, double step, const Vector& direction,
-             const Box* box = nullptr) override;
-  void project(const Vector& out, const Vector& gradient, const Vector& x, const Box& box) override;
-  ProjectedStats project_direction(const Projection& project_direction) override;
-  DirectionStats combine(const Vector& out, std::span<const Term> terms,
-                         const Vector& gradient) override;
-  StepProducts advance(const Move& move) override;
-  double rescale(const Rescale& rescale) override;
-  DirectionStats adam_update(const AdamUpdate& adam_update) override;
-  void update_direction(const DirectionUpdate& job) override;
-  Squares update_residual(const Vector& residual, double step, const Vector& product,
-                          const Vector& diagonal) override;
-  void perturb(const Vector& out, const Vector& x, double at_zero) override;
-  double coordinate_steps(const Vector& direction, double step, const Vector& gradient,
-                          const Vector& moved_gradient, double limit) override;
+  std::vector<double> read() const {
+    return single_ ? std::vector<double>(floats(), floats() + size_)
+                   : std::vector<double>(doubles(), doubles() + size_);
+  }
+  void write(std::span<const double> values) const {
+    for (Index i = 0; i < size_; ++i) set(i, values[i]);
+  }
 
  private:
-  Index size_;
-  Communicator* comm_;
-  Sweep sweep_;
-};
+  float* floats() const { return static_cast<float*>(data_); }
+  double* doubles() const { return static_cast<double*>(data_); }
 
-extern template class HostSpace<float>;
-extern template class HostSpace<double>;
+  void* data_;
+  Index size_;
+  bool single_;
+};
 
 }  // namespace conjgrad

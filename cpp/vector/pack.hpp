@@ -3,10 +3,6 @@
 // Kernels compute in double whatever they store, so float32 sums neither drift nor overflow.
 #pragma once
 
-#include <algorithm>
-#include <cstring>
-#include <type_traits>
-
 #ifdef __AVX2__
 #include <immintrin.h>
 #endif
@@ -23,7 +19,14 @@ inline constexpr int kLanes = 2;
 
 using Pack = double __attribute__((vector_size(kLanes * sizeof(double))));
 using PackBits = Index __attribute__((vector_size(sizeof(Pack))));
+using Floats = float __attribute__((vector_size(sizeof(Pack))));
 using FloatPack = float __attribute__((vector_size(kLanes * sizeof(float))));
+
+// With no widening, for the few kernels that arithmetic limits.
+template <class T>
+using Native = std::conditional_t<sizeof(T) == sizeof(double), Pack, Floats>;
+template <class V>
+inline constexpr int kLanesOf = sizeof(V) / sizeof(V{}[0]);
 
 inline Pack broadcast(double value) { return value - Pack{}; }
 inline Pack max(Pack a, Pack b) { return a > b ? a : b; }
@@ -51,9 +54,10 @@ inline Pack sqrt(Pack a) {
   return a;
 }
 
-inline double lane_sum(Pack pack) {
+template <class V>
+double lane_sum(V pack) {
   double sum = 0;
-  for (int lane = 0; lane < kLanes; ++lane) sum += pack[lane];
+  for (int lane = 0; lane < kLanesOf<V>; ++lane) sum += pack[lane];
   return sum;
 }
 
@@ -73,29 +77,30 @@ Pack gather(const T* data, const I* indices) {
 #endif
 }
 
-// Reads and writes a full pack of any vector, at one index and any alignment.
+// V's lanes as T, at any alignment. Bytes could alias the kernel's pointers, and force reloads.
+template <class V, class T>
+struct Unaligned {
+  typedef T Type __attribute__((vector_size(kLanesOf<V> * sizeof(T)), aligned(sizeof(T))));
+};
+
+// Reads and writes a full pack of any vector, at one index.
+template <class V = Pack>
 struct Whole {
   Index index;
 
-  Pack operator()(const double* data, double = 0) const {
-    Pack pack;
-    std::memcpy(&pack, data + index, sizeof pack);
-    return pack;
-  }
-  Pack operator()(const float* data, double = 0) const {
+  template <class T>
+  V operator()(const T* data, double = 0) const {
 #ifdef __AVX2__
-    return _mm256_cvtps_pd(_mm_loadu_ps(data + index));  // GCC would widen it in two halves
-#else
-    FloatPack pack;
-    std::memcpy(&pack, data + index, sizeof pack);
-    return __builtin_convertvector(pack, Pack);
+    // GCC would widen it in two halves.
+    if constexpr (sizeof(T) < sizeof(V{}[0])) return _mm256_cvtps_pd(_mm_loadu_ps(data + index));
 #endif
+    return __builtin_convertvector(*reinterpret_cast<const Unaligned<V, T>::Type*>(data + index),
+                                   V);
   }
   template <class T>
-  void store(T* data, Pack pack) const {
-    // Stored as T, not as bytes, which could alias the kernel's pointers and force reloads.
-    typedef T Unaligned __attribute__((vector_size(kLanes * sizeof(T)), aligned(sizeof(T))));
-    *reinterpret_cast<Unaligned*>(data + index) = __builtin_convertvector(pack, Unaligned);
+  void store(T* data, V pack) const {
+    using Stored = Unaligned<V, T>::Type;
+    *reinterpret_cast<Stored*>(data + index) = __builtin_convertvector(pack, Stored);
   }
   // Further along a stream that is being read.
   void prefetch(const auto* data) const {
@@ -106,76 +111,32 @@ struct Whole {
 };
 
 // The same for the last few entries. Lanes past the end read as `padding`.
+template <class V>
 struct Partial {
   Index index;
   int count;
 
-  template <class T>
-  Pack operator()(const T* data, double padding = 0) const {
-    Pack pack = broadcast(padding);
-    for (int lane = 0; lane < kLanes - 1; ++lane) {
+  V operator()(const auto* data, double padding = 0) const {
+    V pack = std::remove_cvref_t<decltype(V{}[0])>(padding) - V{};
+    for (int lane = 0; lane < kLanesOf<V> - 1; ++lane) {
       if (lane < count) pack[lane] = data[index + lane];
     }
     return pack;
   }
-  template <class T>
-  void store(T* data, Pack pack) const {
-    for (int lane = 0; lane < kLanes - 1; ++lane) {
-      if (lane < count) data[index + lane] = static_cast<T>(pack[lane]);
+  void store(auto* data, V pack) const {
+    for (int lane = 0; lane < kLanesOf<V> - 1; ++lane) {
+      if (lane < count) data[index + lane] = pack[lane];
     }
   }
   void prefetch(const void*) const {}
 };
 
 // Calls body(at) for each pack of [begin, end).
-template <class Body>
-[[gnu::always_inline]] inline void for_packs(Index begin, Index end, Body body) {
+template <class V = Pack>
+[[gnu::always_inline]] inline void for_packs(Index begin, Index end, auto body) {
   Index index = begin;
-  for (; index + kLanes <= end; index += kLanes) body(Whole{index});
-  if (index < end) body(Partial{index, static_cast<int>(end - index)});
+  for (; index + kLanesOf<V> <= end; index += kLanesOf<V>) body(Whole<V>{index});
+  if (index < end) body(Partial<V>{index, static_cast<int>(end - index)});
 }
-
-// The same loop with no widening, for the few kernels that arithmetic limits.
-template <class T>
-struct Native {
-  typedef T Type __attribute__((vector_size(sizeof(Pack))));
-  static constexpr int kCount = sizeof(Pack) / sizeof(T);
-
-  struct Whole {
-    typedef T Unaligned __attribute__((vector_size(sizeof(Pack)), aligned(sizeof(T))));
-    Index index;
-
-    Type operator()(const T* data) const {
-      return *reinterpret_cast<const Unaligned*>(data + index);
-    }
-    void store(T* data, Type pack) const { *reinterpret_cast<Unaligned*>(data + index) = pack; }
-  };
-
-  struct Partial {
-    Index index;
-    int count;
-
-    Type operator()(const T* data) const {
-      Type pack{};
-      for (int lane = 0; lane < count; ++lane) pack[lane] = data[index + lane];
-      return pack;
-    }
-    void store(T* data, Type pack) const {
-      for (int lane = 0; lane < count; ++lane) data[index + lane] = pack[lane];
-    }
-  };
-
-  static double sum(Type pack) {
-    double total = 0;
-    for (int lane = 0; lane < kCount; ++lane) total += pack[lane];
-    return total;
-  }
-
-  [[gnu::always_inline]] static void for_packs(Index end, const auto& body) {
-    Index index = 0;
-    for (; index + kCount <= end; index += kCount) body(Whole{index});
-    if (index < end) body(Partial{index, static_cast<int>(end - index)});
-  }
-};
 
 }  // namespace conjgrad

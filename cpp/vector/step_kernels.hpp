@@ -1,5 +1,4 @@
-// The fused passes of a descent step, each over one block. They write their maxima, then their
-// sums.
+// The fused passes of a descent step, each over one block. They write maxima, and then sums.
 #pragma once
 
 #include "vector/box_kernels.hpp"

@@ -4,17 +4,12 @@
 // on any number of threads.
 #pragma once
 
-#include <algorithm>
 #include <span>
-#include <vector>
 
-#include "base/communicator.hpp"
 #include "base/pool.hpp"
+#include "vector/host_space.hpp"
 
 namespace conjgrad {
-
-// Between the passes of a linear solve the workers spin, and far smaller shares pay.
-enum class Workers { asleep, awake };
 
 class Sweep {
  public:

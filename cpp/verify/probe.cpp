@@ -6,7 +6,7 @@ namespace conjgrad {
 namespace {
 
 // Noise can make one value disagree with the slopes, but not in proportion to the step.
-// `shaken` stays the last sample taken.
+// `perturbed` stays the last sample taken.
 bool disagrees(Iterate& here, const Workspace& work, const Sample& origin, Sample& perturbed) {
   const double step = perturbed.step, error = trapezoid_error(origin, perturbed);
   const double explained = step * (std::abs(origin.slope) + 0.002 * std::abs(perturbed.slope));
@@ -16,15 +16,15 @@ bool disagrees(Iterate& here, const Workspace& work, const Sample& origin, Sampl
   };
   if (!beyond_rounding_of(here.value)) return false;
 
-  const double far_slope = perturbed.slope, turn = std::abs(far_slope - origin.slope);
+  const double far_slope = perturbed.slope, change = std::abs(far_slope - origin.slope);
   return std::ranges::all_of(std::array{here.box ? 0.61 : -0.61, 0.23}, [&](double fraction) {
     perturbed = here.sample(work.direction, fraction * step, work.spare);
     const double excess = std::abs(trapezoid_error(origin, perturbed) / fraction - error);
-    // A kink's error is in proportion too, but there the slope takes its whole turn at once.
-    const bool kinked =
-        std::abs(error) < 0.6 * step * turn && std::abs(perturbed.slope - far_slope) < 0.2 * turn;
-    // So is that of terms lost by cancellation, but then the values miss the bend as well.
-    const bool resolved = beyond_rounding_of(here.start_value()) || excess < 0.02 * step * turn;
+    // A kink's error is in proportion too, but there the slope changes all at once.
+    const bool kinked = std::abs(error) < 0.6 * step * change &&
+                        std::abs(perturbed.slope - far_slope) < 0.2 * change;
+    // So is that of terms lost by cancellation, but then the values miss the curvature too.
+    const bool resolved = beyond_rounding_of(here.start_value()) || excess < 0.02 * step * change;
     return excess < 0.05 * std::abs(error) && resolved && !kinked;
   });
 }
@@ -40,7 +40,7 @@ Probe::Finding look_ahead(Iterate& here, const Workspace& work, const DirectionS
     return trial.slope >= stats.slope / 2 &&
            trial.value >= here.value + trial.step * stats.slope - 100 * noise;
   };
-  // In stages, since one long move could pass the minimum and reach another well.
+  // In stages, since one long move could pass the minimum and reach another basin.
   const double invisible = std::min(noise / -stats.slope * stats.norm_inf, limit);
   const double first = std::min(negligible > 0 ? negligible : invisible, limit);
   if (level_after(first)) return Probe::Finding::minimum;
@@ -73,16 +73,16 @@ Probe probe_with(Perturbation perturbation, Iterate& here, const Workspace& work
 
   const Sample origin{0, here.value, space.dot(here.gradient, direction)};
   here.noise.refute(origin, perturbed);
-  const bool bends_down = perturbed.finite() &&
-                          perturbed.value < origin.value - here.noise.at(here.value) &&
-                          perturbed.slope < std::min(origin.slope, 0.0);
+  const bool concave = perturbed.finite() &&
+                       perturbed.value < origin.value - here.noise.at(here.value) &&
+                       perturbed.slope < std::min(origin.slope, 0.0);
   const bool non_quadratic =
       std::abs(trapezoid_error(origin, perturbed)) >
       0.1 * std::abs(perturbed.step * perturbed.slope) + 100 * here.noise.at(here.value);
-  const bool wrong = !bends_down && here.objective.gradient_source() == Gradient::given &&
+  const bool wrong = !concave && here.objective.gradient_source() == Gradient::given &&
                      perturbed.finite() && disagrees(here, work, origin, perturbed);
   here.stay(direction);
-  if (bends_down || wrong) return {wrong ? mismatch : saddle};
+  if (concave || wrong) return {wrong ? mismatch : saddle};
 
   double relative_norm = 0;
   if (perturbed.finite()) {
@@ -97,7 +97,7 @@ Probe probe_with(Perturbation perturbation, Iterate& here, const Workspace& work
   if (!(stats.slope < 0)) return {minimum};
   double move =
       std::fmin(negligible.absolute, negligible.relative / relative_norm * stats.norm_inf);
-  // Features finer than the shake may be finer than the tolerance too, so the values must agree.
+  // Features below the perturbation may be below the tolerance too, so the values must agree.
   if (non_quadratic) {
     move = std::min(move, negligible.relative * here.value_scale() / -stats.slope * stats.norm_inf);
   }

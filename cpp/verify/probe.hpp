@@ -1,9 +1,8 @@
-// A second opinion on a point that looks like a minimum.
+// Seeks evidence that a point which passed the convergence test is no minimum.
 //
-// Descent may never have felt a variable whose units make its gradient tiny. So shake every
-// variable by a fraction of its own size, see how its own gradient entry responds, and look along
-// the step that those responses imply. A variable may also be far smaller than its natural size, so
-// then do it again with the same shake for all.
+// Descent can miss a variable whose units make its gradient tiny. So perturb each by δᵢ ∝ |xᵢ|,
+// estimate Hᵢᵢ as |Δgᵢ / δᵢ|, and search along -gᵢ / Hᵢᵢ. As xᵢ may be far below its natural
+// size, repeat with δᵢ ∝ ‖x‖∞.
 #pragma once
 
 #include "problem/iterate.hpp"
@@ -38,5 +37,13 @@ struct Negligible {
 
 // `here` must be evaluated. No sample is further from it than max_move.
 Probe probe(Iterate& here, const Workspace& work, Negligible negligible, double max_move);
+
+// At most; none where there are too many variables to look.
+int newton_evaluations(Index size);
+
+// For a few variables: whether a Newton step in a conjugate basis found a lower point beyond a
+// negligible move, which is then the iterate's best. `here` must be evaluated. No sample is further
+// from it than max_move.
+bool lower_by_newton(Iterate& here, const Workspace& work, double negligible, double max_move);
 
 }  // namespace conjgrad

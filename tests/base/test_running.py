@@ -1,6 +1,5 @@
 """Threads, forks, signals, memory and saved state."""
 
-import math
 import os
 import pickle
 import sys
@@ -11,10 +10,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from conjgrad import CG, LBFGS, GradientDescent, minimize
-from conjgrad._base.arguments import UNLIMITED, thread_count
-from conjgrad._base.extension import core
-from conjgrad._minimize.methods import as_method
-from conjgrad._minimize.minimizer import new_minimizer
+from conjgrad._base import checkpoints
+from conjgrad._base.extension import ISA, core
+from conjgrad._minimize.methods import as_method, for_core
 from surfaces import FAST, KINDS, SLOW, assert_same_run, chain, rosenbrock
 
 LARGE = 200_003
@@ -41,20 +39,41 @@ def test_the_same_bits_at_any_thread_count(method, dtype):
 
 @linux_only
 def test_the_default_thread_count(monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 2, 4, 6})
-    for setting, expected in [("", 4), ("2", 2), ("3,1", 3), ("64", 4), ("0", 4), ("many", 4)]:
+    cores = os.sched_getaffinity(0)
+    for setting in ("", "9999", "0", "many", "1", "1,3"):
         monkeypatch.setenv("OMP_NUM_THREADS", setting)
-        assert thread_count(None) == expected
-    assert thread_count(7) == 7
+        assert core.default_threads() == (1 if setting.startswith("1") else len(cores))
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    os.sched_setaffinity(0, [min(cores)])
+    try:
+        assert core.default_threads() == 1
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
-def steps_from(state, steps, fun, jac, x0, method):
-    source = core.Callbacks(fun, jac, core.Arguments((), None))
-    limits = core.Limits(steps, UNLIMITED, math.inf)
-    minimizer = new_minimizer(x0, source, as_method(method), limits=limits)
-    minimizer.start() if state is None else minimizer.import_state(state)
-    minimizer.run(None, False)
-    return minimizer
+@pytest.mark.parametrize("isa", ["baseline", ISA, "mmx"])
+def test_the_instruction_set_can_be_chosen(run_python, isa):
+    script = """
+        try:
+            from conjgrad._base.extension import ISA, core
+            print(ISA, core.__name__)
+        except (ImportError, ValueError) as error:
+            print(error)
+    """
+    module = f"{isa} conjgrad._base.{isa.replace('512', '2')}._core"
+    assert ("CONJGRAD_ISA is 'mmx'" if isa == "mmx" else module) in run_python(
+        script, CONJGRAD_ISA=isa
+    )
+
+
+def run_until(steps, state, fun, jac, x0, method):
+    options = {"method": for_core(as_method(method)), "maxiter": steps}
+    minimizer = core.Minimizer(x0, (fun, jac, (), None), options, {})
+    if state is None:
+        minimizer.start()
+    else:
+        checkpoints.restore(minimizer, state, options["method"]["name"], x0)
+    return minimizer.outcome(minimizer.run({})), checkpoints.save(minimizer)
 
 
 @pytest.mark.parametrize(
@@ -69,22 +88,36 @@ def steps_from(state, steps, fun, jac, x0, method):
         (lambda x: rosenbrock(x)[0], None, np.linspace(-1, 0, 6)),
     ],
 )
-def test_k_steps_an_export_and_k_more_equal_2k_steps(method, fun, jac, x0):
+def test_k_steps_a_checkpoint_and_k_more_equal_2k_steps(method, fun, jac, x0):
     for k in (1, 2, 5, 6, 7, 8, 17):
-        state = pickle.dumps(steps_from(None, k, fun, jac, x0, method).export_state())
+        state = pickle.dumps(run_until(k, None, fun, jac, x0, method)[1])
         assert b"conjgrad" not in state
-        resumed = steps_from(pickle.loads(state), k, fun, jac, np.ones_like(x0), method)
-        straight = steps_from(None, 2 * k, fun, jac, x0, method)
-        assert_array_equal(resumed.copy_x(), straight.copy_x())
-        assert_array_equal(resumed.view_gradient(), straight.view_gradient())
-        assert resumed.value == straight.value
+        resumed, _ = run_until(2 * k, pickle.loads(state), fun, jac, np.ones_like(x0), method)
+        straight, _ = run_until(2 * k, None, fun, jac, x0, method)
+        for name in ("x", "jac", "fun", "nit"):
+            assert_array_equal(resumed[name], straight[name])
 
 
-@pytest.mark.parametrize(("method", "size"), [("sd", 5), (LBFGS(2), 5), ("cg", 6)])
-def test_a_state_from_another_run_is_refused(method, size):
-    state = steps_from(None, 3, rosenbrock, True, np.zeros(5), CG()).export_state()
+@pytest.mark.parametrize(
+    ("method", "x0"),
+    [
+        ("sd", np.zeros(5)),
+        (CG("hager-zhang"), np.zeros(5)),
+        ("cg", np.zeros(6)),
+        ("cg", np.zeros((5, 1))),
+        ("cg", np.zeros(5, "f4")),
+    ],
+)
+def test_a_state_from_another_run_is_refused(method, x0):
+    _, state = run_until(3, None, rosenbrock, True, np.zeros(5), CG())
     with pytest.raises(ValueError, match="from another method or problem"):
-        steps_from(state, 3, rosenbrock, True, np.zeros(size), method)
+        run_until(6, state, rosenbrock, True, x0, method)
+
+
+def test_a_state_with_another_memory_is_refused():
+    _, state = run_until(3, None, rosenbrock, True, np.zeros(5), LBFGS(7))
+    with pytest.raises(ValueError, match="from another method or problem"):
+        run_until(6, state, rosenbrock, True, np.zeros(5), LBFGS(2))
 
 
 def test_runs_from_several_python_threads():

@@ -42,7 +42,7 @@ def as_operator(matrix):
     return LinearOperator(matrix.shape, lambda v: matrix @ v, lambda u: matrix.T @ u, dtype=float)
 
 
-@pytest.mark.skipif(not nist.FOLDER.is_dir(), reason="CONJGRAD_DATA is not set")
+@pytest.mark.skipif(not nist.DATA, reason="CONJGRAD_DATA is not set")
 @pytest.mark.parametrize("start", [0, 1])
 @pytest.mark.parametrize("name", nist.MODELS)
 def test_nist_certified_values(name, start, request):
@@ -55,7 +55,7 @@ def test_nist_certified_values(name, start, request):
     assert nist.digits(fit.stderr, problem.stderr) >= (2 if name == "Lanczos1" else 4)
 
 
-@pytest.mark.skipif(not nist.FOLDER.is_dir(), reason="CONJGRAD_DATA is not set")
+@pytest.mark.skipif(not nist.DATA, reason="CONJGRAD_DATA is not set")
 def test_every_nist_file_has_a_model():
     assert {file.stem for file in nist.FOLDER.glob("*.dat")} == set(nist.MODELS)
 
@@ -349,7 +349,11 @@ def test_no_success_can_be_improved_on(seed):
         lambda b: curve(b) - y, truth * exp(0.7 * random.standard_normal(5)), maxiter=2000
     )
     polished = by_scipy(lambda b: curve(b) - y, fit.x, jac="3-point", x_scale="jac", max_nfev=50)
-    assert not fit.success or polished.cost > fit.cost * (1 - 1e-6)
+    if seed in (22, 35):  # parameters run away from these two starts
+        assert not fit.success
+    else:
+        assert fit.success
+        assert polished.cost > fit.cost * (1 - 1e-6)
 
 
 @pytest.mark.parametrize("method", ["gauss-newton", "cg"])
@@ -514,7 +518,8 @@ def test_a_solution_far_smaller_than_the_start_is_not_taken_for_zero(start):
 def test_a_robust_loss_takes_residuals_far_beyond_its_scale(loss):
     result = least_squares(lambda x: 1e100 * (x - [1, 2, 9]), [2.2], loss=loss, f_scale=1e-60)
     assert 0 < result.cost < np.inf
-    assert not result.success or abs(result.x[0] - 2) < 1e-6
+    assert result.success
+    assert abs(result.x[0] - 2) < 1e-6
 
 
 def test_a_descent_that_cannot_be_confirmed_within_maxfev_is_no_success():

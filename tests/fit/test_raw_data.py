@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from conjgrad import least_squares, minimize
+from conjgrad import Status, least_squares, minimize
 from scipy import optimize, special, stats
 from surfaces import drift, half_square
 
@@ -44,7 +44,8 @@ def test_a_time_constant_far_longer_than_its_start(seed):
 def test_parameters_that_run_off_are_no_success(seed, given):
     residuals, jacobian = cooling(seed)
     fit = least_squares(residuals, [1, 1, 1000], jac=jacobian if given else None)
-    assert fit.success == (fit.cost < 1.001 * least_cost(residuals, [293, 60, 900]))
+    assert fit.status == Status.PRECISION_LIMIT
+    assert fit.cost > 2 * least_cost(residuals, [293, 60, 900])
 
 
 @seeds
@@ -56,7 +57,8 @@ def test_a_saturation_curve_in_float32(seed):
         return b[0] * dose.astype(b.dtype) / (b[1] + dose.astype(b.dtype)) - rate.astype(b.dtype)
 
     fit = least_squares(residuals, np.ones(2, np.float32))
-    assert fit.success == (fit.cost < 1.01 * least_cost(residuals, [2e-3, 5e-5]))
+    assert fit.success
+    assert fit.cost < 1.01 * least_cost(residuals, [2e-3, 5e-5])
 
 
 @seeds

@@ -80,7 +80,7 @@ def test_the_condition_estimate_is_of_the_preconditioned_matrix():
     assert estimate == pytest.approx(np.linalg.cond(scaled), rel=1e-2)
 
 
-@pytest.mark.parametrize("name", PUBLIC or ["none"])
+@pytest.mark.parametrize("name", PUBLIC)
 def test_public_matrices(name):
     A = public(name)
     system, ones = LinearSystem(A), np.ones(A.shape[0])

@@ -222,7 +222,8 @@ def test_check_gradient_needs_a_gradient():
 )
 def test_values_that_do_not_respond_are_no_minimum(fun, dtype, minimum, start):
     result = minimize(fun, np.array([start], dtype))
-    assert not result.success or np.isclose(result.x[0], minimum, rtol=1e-3)
+    assert not np.isclose(start, minimum, rtol=1e-3)
+    assert result.status == Status.PRECISION_LIMIT
 
 
 @pytest.mark.parametrize("method", ["cg", "gd"])

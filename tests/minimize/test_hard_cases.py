@@ -161,7 +161,8 @@ def test_an_interpolated_gradient_is_not_trusted(method, gtol):
 
     result = minimize(fun, [0, 0], jac=True, method=method, gtol=gtol)
     assert_describes_one_point(result, fun)
-    assert not result.success or np.abs(result.jac).max() < 1e-6
+    assert result.success
+    assert np.abs(result.jac).max() < 1e-6
 
 
 @every_method
@@ -291,7 +292,8 @@ def test_a_crease_is_not_taken_for_a_minimum(method):
         return 10 * abs(crease) + (x[0] - 5) ** 2, gradient
 
     result = minimize(fun, [-1.0, 3.0], jac=True, method=method)
-    assert not result.success or result.fun < 1e-6
+    assert result.success
+    assert result.fun < 1e-6
 
 
 @every_method

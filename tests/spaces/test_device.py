@@ -116,7 +116,7 @@ def test_each_operation_makes_one_transfer(monkeypatch):
         monkeypatch.setattr(
             torch.Tensor, name, lambda self, f=original: transfers.append(1) or f(self)
         )
-    for name in ("value_of", "dot", "max_norm", "combine", "advance", "rescale"):
+    for name in ("value_of", "reduce"):
         original = getattr(DeviceSpace, name)
         monkeypatch.setattr(
             DeviceSpace, name, lambda *args, f=original: operations.append(1) or f(*args)
@@ -129,6 +129,7 @@ def test_each_operation_makes_one_transfer(monkeypatch):
         maxiter=15,
     )
     assert len(transfers) == len(operations) + 1  # and one to check x0
+    assert len(operations) < 6 * 15
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.complex128])

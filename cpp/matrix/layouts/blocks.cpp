@@ -1,6 +1,5 @@
 // A block below the diagonal serves its own rows and, transposed, those of its columns. So that no
 // two threads write to one row, blocks between parts are stored on both sides and serve only one.
-#include <algorithm>
 #include <array>
 
 #include "matrix/layouts/plans.hpp"
@@ -11,21 +10,21 @@ namespace {
 
 // Calls visit(block column, entries) in order, for the blocks of a block row.
 template <int Side, class T, class Visit>
-void for_blocks(const Csr<T>& matrix, Index node, const Visit& visit) {
+void for_node_blocks(const Csr<T>& matrix, Index node, const Visit& visit) {
   std::array<Index, Side> next;
   std::copy_n(matrix.starts + node * Side, Side, next.begin());
   const Index* const ends = matrix.starts + node * Side + 1;
   for (;;) {
-    Index column = matrix.size;
+    Index column = matrix.rows;
     for (int a = 0; a < Side; ++a) {
-      if (next[a] < ends[a]) column = std::min<Index>(column, matrix.columns[next[a]]);
+      if (next[a] < ends[a]) column = std::min<Index>(column, matrix.indices[next[a]]);
     }
-    if (column == matrix.size) return;
+    if (column == matrix.rows) return;
     const Index other = column / Side;
     std::array<T, Side * Side> block{};
     for (int a = 0; a < Side; ++a) {
-      for (Index& k = next[a]; k < ends[a] && matrix.columns[k] < (other + 1) * Side; ++k) {
-        block[a * Side + matrix.columns[k] - other * Side] = matrix.values[k];
+      for (Index& k = next[a]; k < ends[a] && matrix.indices[k] < (other + 1) * Side; ++k) {
+        block[a * Side + matrix.indices[k] - other * Side] = matrix.values[k];
       }
     }
     visit(other, block);
@@ -70,7 +69,7 @@ template <class T, int Side>
 class Blocks final : public Layout<T> {
  public:
   Blocks(const Csr<T>& matrix, Index part_count, int threads)
-      : size_(matrix.size / Side),
+      : size_(matrix.rows / Side),
         parts_(size_, part_count, [&](Index node) { return matrix.starts[node * Side]; }),
         nodes_(size_),
         part_starts_(part_count + 1) {
@@ -114,7 +113,7 @@ class Blocks final : public Layout<T> {
     Index total = 0;
     for (Index index = begin; index < end; ++index) {
       Node& node = nodes_[index] = {Column(index), 0, 0};
-      for_blocks<Side>(matrix, index, [&](Index other, const Block&) {
+      for_node_blocks<Side>(matrix, index, [&](Index other, const Block&) {
         node.mirrored += other >= begin && other < index;
         node.between += other < begin || other >= end;
       });
@@ -132,7 +131,7 @@ class Blocks final : public Layout<T> {
       const Index own = next + node.mirrored;
       Index next_between = own + 1;
       blocks_[own] = {};
-      for_blocks<Side>(matrix, node.index, [&](Index other, const Block& block) {
+      for_node_blocks<Side>(matrix, node.index, [&](Index other, const Block& block) {
         if (other > node.index && other < end) return;
         const Index k = other == node.index             ? own
                         : other < begin || other >= end ? next_between++
@@ -166,14 +165,14 @@ class Blocks final : public Layout<T> {
       };
       for (const Index last = k + node.mirrored; k < last; ++k) {
         const Index other = Index{others[k]} * Side;
-        Whole{0}.prefetch(&blocks[k]);
+        Whole<>{0}.prefetch(&blocks[k]);
         gather(blocks[k], Values::load(x + other));
         Values mirrored = Values::load(y + other);
         for (int a = 0; a < Side; ++a) mirrored.add(Values::load(&blocks[k][a * Side]), own.all(a));
         mirrored.store(y + other);
       }
       const double mirrored_dot = times_own();
-      Whole{0}.prefetch(&blocks[k]);
+      Whole<>{0}.prefetch(&blocks[k]);
       gather(blocks[k++], own);
       for (const Index last = k + node.between; k < last; ++k) {
         gather(blocks[k], Values::load(x + Index{others[k]} * Side));
@@ -196,13 +195,13 @@ class Blocks final : public Layout<T> {
 
 template <class T, int Side>
 Plan<T> plan_blocks(const Csr<T>& matrix) {
-  if (matrix.size % Side != 0) return {};
+  if (matrix.rows % Side != 0) return {};
   // From a sample: the blocks for each entry, and how far from the diagonal they lie.
-  const Index nodes = matrix.size / Side;
+  const Index nodes = matrix.rows / Side;
   double blocks = 0, entries = 0, distance = 0;
   for (Index node = 0; node < nodes; node += (nodes / 200) | 1) {
     entries += matrix.starts[(node + 1) * Side] - matrix.starts[node * Side];
-    for_blocks<Side>(matrix, node, [&](Index other, const auto&) {
+    for_node_blocks<Side>(matrix, node, [&](Index other, const auto&) {
       blocks += 1;
       distance += std::abs(other - node);
     });
@@ -219,5 +218,6 @@ Plan<T> plan_blocks(const Csr<T>& matrix) {
   template Plan<T> plan_blocks<T, 2>(const Csr<T>&); \
   template Plan<T> plan_blocks<T, 3>(const Csr<T>&);
 CONJGRAD_FOR_REAL(INSTANTIATE)
+#undef INSTANTIATE
 
 }  // namespace conjgrad

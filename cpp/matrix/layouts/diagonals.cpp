@@ -1,8 +1,6 @@
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <optional>
-#include <utility>
 
 #include "matrix/layouts/plans.hpp"
 #include "vector/pack.hpp"
@@ -68,7 +66,7 @@ template <class T>
 class Diagonals final : public Layout<T> {
  public:
   Diagonals(const Csr<T>& matrix, const Offsets& offsets, int threads)
-      : size_(matrix.size),
+      : size_(matrix.rows),
         count_(offsets.count),
         values_(count_ * stride()),
         parts_(size_, Parts::count_for(count_ * size_), [](Index row) { return row; }) {
@@ -83,8 +81,8 @@ class Diagonals final : public Layout<T> {
       }
       for (Index i = begin; i < end; ++i) {
         int j = count_ - 1;
-        for (Index k = matrix.starts[i + 1]; k-- > matrix.starts[i] && matrix.columns[k] >= i;) {
-          while (offsets.items[j] > matrix.columns[k] - i) --j;
+        for (Index k = matrix.starts[i + 1]; k-- > matrix.starts[i] && matrix.indices[k] >= i;) {
+          while (offsets.items[j] > matrix.indices[k] - i) --j;
           values_[j * stride() + i] = matrix.values[k];
         }
       }
@@ -144,7 +142,7 @@ class Diagonals final : public Layout<T> {
 // The upper triangle's offsets, unless there are more than `most`.
 template <class T>
 std::optional<Offsets> find_offsets(const Csr<T>& matrix, int most, int threads) {
-  const Parts parts(matrix.size, std::min<Index>(threads, matrix.parts().count()),
+  const Parts parts(matrix.rows, std::min<Index>(threads, parts_of(matrix).count()),
                     [&](Index row) { return matrix.starts[row]; });
   std::vector<Offsets> found(parts.count());
   std::atomic<bool> too_many = false;
@@ -152,7 +150,7 @@ std::optional<Offsets> find_offsets(const Csr<T>& matrix, int most, int threads)
     for (Index i = begin; i < end && !too_many.load(std::memory_order_relaxed); ++i) {
       int place = 0;
       for (Index k = matrix.starts[i]; k < matrix.starts[i + 1] && place >= 0; ++k) {
-        if (matrix.columns[k] >= i) place = found[part].insert(matrix.columns[k] - i, place, most);
+        if (matrix.indices[k] >= i) place = found[part].insert(matrix.indices[k] - i, place, most);
       }
       if (place < 0) too_many = true;
     }
@@ -171,14 +169,15 @@ std::optional<Offsets> find_offsets(const Csr<T>& matrix, int most, int threads)
 template <class T>
 Plan<T> plan_diagonals(const Csr<T>& matrix, double cost_to_beat, int threads) {
   int most = 0;
-  while (most < kMostDiagonals && diagonals_cost<T>(matrix.size, most + 1) < cost_to_beat) ++most;
+  while (most < kMostDiagonals && diagonals_cost<T>(matrix.rows, most + 1) < cost_to_beat) ++most;
   const auto offsets = most >= 1 ? find_offsets(matrix, most, threads) : std::nullopt;
   if (!offsets) return {};
-  return {diagonals_cost<T>(matrix.size, offsets->count),
+  return {diagonals_cost<T>(matrix.rows, offsets->count),
           [=](int threads) { return std::make_unique<Diagonals<T>>(matrix, *offsets, threads); }};
 }
 
 #define INSTANTIATE(T) template Plan<T> plan_diagonals(const Csr<T>&, double, int);
 CONJGRAD_FOR_REAL(INSTANTIATE)
+#undef INSTANTIATE
 
 }  // namespace conjgrad

@@ -26,9 +26,9 @@ template <class T>
 class MirroredSlices final : public Layout<T> {
  public:
   MirroredSlices(const Csr<T>& matrix, const double* diagonal, Index part_count, int threads)
-      : size_(matrix.size),
+      : size_(matrix.rows),
         diagonal_(diagonal),
-        slicing_(matrix, {matrix.starts, matrix.columns}, part_count, threads),
+        slicing_(matrix, {matrix.starts, matrix.indices}, part_count, threads),
         between_starts_(part_count + 1) {
     for_between(matrix, threads, [&](Index part, Entry) { ++between_starts_[part + 1]; });
     std::partial_sum(between_starts_.begin(), between_starts_.end(), between_starts_.begin());
@@ -73,11 +73,11 @@ class MirroredSlices final : public Layout<T> {
       const Index begin = first_window * kWindow, end = std::min(end_window * kWindow, size_);
       for (Index row = begin; row < end; ++row) {
         const auto at = [&](Index k) {
-          return Entry{Column(row), matrix.columns[k], matrix.values[k]};
+          return Entry{Column(row), matrix.indices[k], matrix.values[k]};
         };
         Index low = matrix.starts[row], high = matrix.starts[row + 1];
-        while (low < high && matrix.columns[low] < begin) take(part, at(low++));
-        while (low < high && matrix.columns[high - 1] >= end) take(part, at(--high));
+        while (low < high && matrix.indices[low] < begin) take(part, at(low++));
+        while (low < high && matrix.indices[high - 1] >= end) take(part, at(--high));
       }
     });
   }
@@ -104,7 +104,7 @@ class MirroredSlices final : public Layout<T> {
 #pragma GCC unroll 8
       for (int lane = 0; lane < kHeight; ++lane) own[lane] = x[row(lane)];
       for (Index k = 0; k < Index{slice.width} * kHeight; k += kHeight) {
-        Whole{k}.prefetch(values);
+        Whole<>{k}.prefetch(values);
 #pragma GCC unroll 8
         for (int lane = 0; lane < kHeight; ++lane) {
           const double value = values[k + lane];
@@ -135,13 +135,13 @@ class MirroredSlices final : public Layout<T> {
 template <class T>
 Plan<T> plan_mirrored_slices(const Csr<T>& matrix, const double* diagonal, int threads) {
   double entries = 0, distance = 0;
-  for (Index row = 0; row < matrix.size; row += (matrix.size / 200) | 1) {
+  for (Index row = 0; row < matrix.rows; row += (matrix.rows / 200) | 1) {
     for (Index k = matrix.starts[row]; k < matrix.starts[row + 1]; ++k, ++entries) {
-      distance += std::abs(matrix.columns[k] - row);
+      distance += std::abs(matrix.indices[k] - row);
     }
   }
   if (entries == 0) return {};
-  const Sharing sharing(matrix.entries(), (distance + 1) / entries / matrix.size);
+  const Sharing sharing(matrix.entries(), (distance + 1) / entries / matrix.rows);
   const auto empty = std::make_shared<MirroredSlices<T>>(matrix, diagonal, sharing.parts, threads);
   return {empty->cost(), [=](int threads) {
             empty->fill(matrix, threads);
@@ -151,5 +151,6 @@ Plan<T> plan_mirrored_slices(const Csr<T>& matrix, const double* diagonal, int t
 
 #define INSTANTIATE(T) template Plan<T> plan_mirrored_slices(const Csr<T>&, const double*, int);
 CONJGRAD_FOR_REAL(INSTANTIATE)
+#undef INSTANTIATE
 
 }  // namespace conjgrad

@@ -3,29 +3,27 @@
 // Each `plan_` function looks at the matrix cheaply, and says what a product would cost.
 #pragma once
 
-#include <algorithm>
 #include <functional>
-#include <limits>
-#include <memory>
 
-#include "matrix/csr.hpp"
+#include "matrix/layout.hpp"
 
 namespace conjgrad {
 
 template <class T>
 struct Plan {
   // As Layout::cost; infinite if it does not suit.
-  double cost = std::numeric_limits<double>::infinity();
+  double cost = kInfinity;
   std::function<std::unique_ptr<Layout<T>>(int threads)> build = {};
 };
 
 // For a layout that stores one triangle within each part, and both between them: as many parts as
 // leave about a tenth of the entries between.
 struct Sharing {
-  // `reach` is the mean distance of an entry from the diagonal, over the size.
-  Sharing(Index entries, double reach)
-      : parts(std::min(Parts::count_for(entries), 2 * Index(std::clamp(0.05 / reach, 1.0, 32.0)))),
-        between(std::min(1.0, reach * (parts - 1))) {}
+  // `distance` is the mean distance of an entry from the diagonal, over the size.
+  Sharing(Index entries, double distance)
+      : parts(
+            std::min(Parts::count_for(entries), 2 * Index(std::clamp(0.05 / distance, 1.0, 32.0)))),
+        between(std::min(1.0, distance * (parts - 1))) {}
 
   Index parts;
   double between;  // the likely share of the entries

@@ -15,7 +15,7 @@ template <class T>
 class Slices final : public Layout<T> {
  public:
   Slices(const Csr<T>& matrix, int threads)
-      : size_(matrix.size),
+      : size_(matrix.rows),
         slicing_(matrix, {matrix.starts}, Parts::count_for(matrix.entries() + size_), threads) {}
 
   void fill(int threads) { slicing_.fill(threads); }
@@ -44,9 +44,9 @@ class Slices final : public Layout<T> {
                              Index rows, const T* x) {
     std::array<Pack, kHeight / kLanes> sums{};
     for (Index k = 0; k < Index{slice.width} * kHeight; k += kHeight) {
-      Whole{k}.prefetch(values);
+      Whole<>{k}.prefetch(values);
       for (int j = 0; j < kHeight / kLanes; ++j) {
-        sums[j] += Whole{k + j * kLanes}(values)*gather(x, indices + k + j * kLanes);
+        sums[j] += Whole<>{k + j * kLanes}(values)*gather(x, indices + k + j * kLanes);
       }
     }
 #pragma GCC unroll 8
@@ -72,5 +72,6 @@ Plan<T> plan_slices(const Csr<T>& matrix, int threads) {
 
 #define INSTANTIATE(T) template Plan<T> plan_slices(const Csr<T>&, int);
 CONJGRAD_FOR_REAL(INSTANTIATE)
+#undef INSTANTIATE
 
 }  // namespace conjgrad

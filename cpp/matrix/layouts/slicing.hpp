@@ -1,12 +1,9 @@
 // Sliced ELLPACK: rows of like length side by side, with 16-bit offsets where they fit.
 #pragma once
 
-#include <algorithm>
 #include <array>
-#include <limits>
-#include <utility>
 
-#include "matrix/csr.hpp"
+#include "matrix/layout.hpp"
 
 namespace conjgrad {
 
@@ -33,14 +30,14 @@ template <class T, class Pick>
 class Slicing {
  public:
   Slicing(const Csr<T>& matrix, Pick pick, Index part_count, int threads)
-      : parts((matrix.size + kWindow - 1) / kWindow, part_count,
+      : parts((matrix.rows + kWindow - 1) / kWindow, part_count,
               [&](Index window) {
-                const Index row = std::min(window * kWindow, matrix.size);
+                const Index row = std::min(window * kWindow, matrix.rows);
                 return matrix.starts[row] + 2 * row;
               }),
         matrix_(matrix),
         pick_(pick),
-        slices_((matrix.size + kHeight - 1) / kHeight) {
+        slices_((matrix.rows + kHeight - 1) / kHeight) {
     parts.each(threads, [&](Index, Index begin, Index end) {
       for (Index window = begin; window < end; ++window) cut(window, begin * kWindow);
     });
@@ -69,7 +66,7 @@ class Slicing {
             for (Index k = 0; k < slice.width; ++k) {
               values[k * kHeight + lane] = k < length ? matrix_.values[start + k] : 0;
               indices[k * kHeight + lane] =
-                  k < length ? matrix_.columns[start + k] - slice.base : 0;
+                  k < length ? matrix_.indices[start + k] - slice.base : 0;
             }
           }
         });
@@ -94,7 +91,7 @@ class Slicing {
   static constexpr int kSlicesPerWindow = kWindow / kHeight;
 
   Run run(Index row, Index part_begin) const {
-    return row < matrix_.size ? pick_(row, part_begin) : Run{};
+    return row < matrix_.rows ? pick_(row, part_begin) : Run{};
   }
 
   void cut(Index window, Index part_begin) {
@@ -110,16 +107,16 @@ class Slicing {
     std::partial_sum(places.begin(), places.end(), places.begin());
     for (int row = 0; row < kWindow; ++row) order[places[bucket(row)]++] = row;
 
-    const Index rows = std::min<Index>(kWindow, matrix_.size - window * kWindow);
+    const Index rows = std::min<Index>(kWindow, matrix_.rows - window * kWindow);
     for (int first = 0; first < rows; first += kHeight) {
       Slice& slice = slices_[window * kSlicesPerWindow + first / kHeight];
-      Column low = matrix_.size - 1, high = 0;
+      Column low = matrix_.rows - 1, high = 0;
       for (int lane = 0; lane < kHeight; ++lane) {
         const auto [start, length] = runs[slice.rows[lane] = order[first + lane]];
         if (length == 0) continue;
         slice.width = std::max<Column>(slice.width, length);
-        low = std::min(low, matrix_.columns[start]);
-        high = std::max(high, matrix_.columns[start + length - 1]);
+        low = std::min(low, matrix_.indices[start]);
+        high = std::max(high, matrix_.indices[start + length - 1]);
       }
       slice.base = low;
       slice.wide = high - low > std::numeric_limits<Offset>::max();

@@ -2,8 +2,6 @@
 
 import math
 import numbers
-import os
-import sys
 from collections.abc import Collection
 from typing import Any
 
@@ -98,19 +96,16 @@ def count(value: object, name: str, *, least: int = 0) -> int:
     return int(amount)
 
 
-def time_limit(maxtime: object) -> float:
-    return math.inf if maxtime is None else number(maxtime, "maxtime")
-
-
 def choice(value: object, name: str, options: Collection[str]) -> str:
     if not isinstance(value, str) or value.lower() not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
     return value.lower()
 
 
-def optional_callable(value: object, name: str) -> None:
-    if value is not None and not callable(value):
-        raise TypeError(f"{name} must be callable or None, not {type(value).__name__}")
+def check_callable(value: object, name: str, *, optional: bool = False) -> None:
+    if not callable(value) and not (optional and value is None):
+        kinds = "callable or None" if optional else "callable"
+        raise TypeError(f"{name} must be {kinds}, not {type(value).__name__}")
 
 
 def flag(value: object, name: str) -> bool:
@@ -128,11 +123,5 @@ def generator(seed: Seed) -> np.random.Generator:
         ) from None
 
 
-def thread_count(threads: object) -> int:
-    """`threads`, or else the cores that this process may use, up to OMP_NUM_THREADS."""
-    if threads is not None:
-        return min(count(threads, "threads", least=1), 2**16)
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    # The variable may list a count for each level of nesting.
-    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(cores, int(outermost) or cores) if outermost.isdecimal() else cores
+def thread_count(threads: object) -> int | None:
+    return None if threads is None else min(count(threads, "threads", least=1), 2**16)

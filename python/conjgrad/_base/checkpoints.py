@@ -1,11 +1,43 @@
-"""The version of the training state that estimators and optimisers store."""
+"""The state that estimators and optimisers store. `docs/architecture.md` has the format."""
 
 from collections.abc import Mapping
 from typing import Any
 
-FORMAT = 1
+from conjgrad._base.extension import core
+
+FORMAT = 2
+
+_RENAMED_SINCE_FORMAT_1 = frozendict(
+    {
+        "remedy": "recovery",
+        "trouble": "pending_failure",
+        "boldness": "step_scale",
+        "detour.slope": "escape.slope",
+        "detour.square": "escape.square",
+        "detour.reach": "escape.norm_inf",
+        "detour.d": "escape.d",
+        "direction.stretch": "direction.likely_step",
+    }
+)
 
 
 def check_format(stored: Mapping[str, Any]) -> None:
     if stored.get("format", FORMAT) > FORMAT:
         raise ValueError(f"this was stored in format {stored['format']}, by a newer conjgrad")
+
+
+def save(minimizer: core.Minimizer) -> dict[str, Any]:
+    return {"format": FORMAT, **minimizer.save()}
+
+
+def restore(minimizer: core.Minimizer, stored: dict[str, Any], method: str, x: Any) -> None:
+    """`method` and `x` are the run's own. Raises ValueError if `stored` is from another."""
+    minimizer.restore(stored if "format" in stored else _from_format_1(stored, method, x))
+
+
+def _from_format_1(stored: dict[str, Any], method: str, x: Any) -> dict[str, Any]:
+    """That was one flat dict, with no header and no counts."""
+    fields = {_RENAMED_SINCE_FORMAT_1.get(name, name): value for name, value in stored.items()}
+    fields |= {count: [0.0] for count in ("iterations", "evaluations", "gradients")}
+    header = {"method": method, "dtype": f"float{8 * x.itemsize}", "shape": list(x.shape)}
+    return {**header, "state": fields, "version": 1, "exact": fields}

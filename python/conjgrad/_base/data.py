@@ -1,12 +1,10 @@
 """What user code is given after x: rows of data, and then its other arguments."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from conjgrad._base.arguments import Array
-from conjgrad._base.extension import core
 from conjgrad._base.sparse import checked_csr, is_sparse
 
 
@@ -20,16 +18,6 @@ class Data:
     def cut(self, rows: Array) -> tuple[Any, ...]:
         """Copies just these rows, so a memory-mapped array is read no further."""
         return (*[getattr(array, "iloc", array)[rows] for array in self._arrays], *self._args)
-
-    def in_order(self, batch_size: int | None) -> Iterator[tuple[Any, ...]]:
-        if batch_size is None or self.rows is None:
-            yield self.whole
-            return
-        for first in range(0, self.rows, batch_size):
-            yield self.cut(np.arange(first, min(first + batch_size, self.rows)))
-
-    def for_core(self) -> core.Arguments:
-        return core.Arguments(self.whole, self.cut if self._arrays else None)
 
 
 def _checked_arrays(data: object) -> list[Any]:

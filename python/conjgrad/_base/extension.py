@@ -1,19 +1,15 @@
-"""Picks the build of the extension that suits this processor."""
+"""Loads the build of the extension that suits this processor."""
 
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from conjgrad import _core_baseline
+from conjgrad._base._cpu import ISA
 
-SUPPORTED = tuple(_core_baseline.instruction_sets())
-ISA = os.environ.get("CONJGRAD_ISA") or SUPPORTED[-1]
-if ISA not in SUPPORTED:
-    raise ImportError(f"CONJGRAD_ISA is {ISA!r}, but this processor runs only {SUPPORTED}")
+KERNELS = "baseline" if ISA == "baseline" else "avx2"  # only networks have kernels for AVX-512
 
 if TYPE_CHECKING:
-    from conjgrad import _core_baseline as core
+    from conjgrad._base import _core as core
 else:
-    core = import_module(f"conjgrad._core_{ISA}")
+    core = import_module(f"conjgrad._base.{KERNELS}._core")
 
-__all__ = ["ISA", "SUPPORTED", "core"]
+__all__ = ["ISA", "KERNELS", "core"]

@@ -1,7 +1,9 @@
 """What a run returns, and what it shows a callback. All of it is plain arrays and values."""
 
 import enum
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 
@@ -100,6 +102,12 @@ class Result(_Outcome):
     nfev: int
     njev: int
     history: History | None
+
+    @classmethod
+    def _of(cls, outcome: Mapping[str, Any], message: str, **others: Any) -> Self:
+        """From what the core returns."""
+        shared = {name: outcome[name] for name in ("fun", "x", "jac", "nit", "nfev", "njev")}
+        return cls(Status(outcome["status"]), message, **{"history": None, **shared, **others})
 
 
 @dataclass(eq=False, repr=False)

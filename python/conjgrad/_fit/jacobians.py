@@ -8,21 +8,29 @@ import numpy as np
 from conjgrad._base.arguments import Array, numeric_array, plain_array, real_array
 from conjgrad._base.sparse import checked_csr, is_sparse
 
+MOST_KEPT = 2**22  # entries of a dense Jacobian that a result keeps where it need not
+
 
 def checked(jac: Callable[..., Any]) -> Callable[..., tuple[Any, ...]]:
     """`jac`, made to return a private Jacobian and then the parts of it that the core reads."""
 
     def jacobian(x: Array, rows: int, *args: object) -> tuple[Any, ...]:
-        shape, x_shape = (rows, x.size), x.shape
+        shape = x.shape
         returned = jac(x, *args)
-        if is_sparse(returned):
-            return _sparse(returned, shape)
-        if hasattr(returned, "matvec"):
-            return _operator(returned, shape)
-        matrix = _dense(returned, shape, x_shape)
-        return matrix, matrix
+        if not is_sparse(returned) and not hasattr(returned, "matvec"):
+            returned = _dense(returned, (rows, x.size), shape)
+        _refuse_unless(tuple(returned.shape) == (rows, x.size), returned.shape, (rows, x.size))
+        return for_core(returned)
 
     return jacobian
+
+
+def for_core(jacobian: Any) -> tuple[Any, ...]:
+    if is_sparse(jacobian):
+        return _sparse(jacobian)
+    if hasattr(jacobian, "matvec"):
+        return _operator(jacobian)
+    return jacobian, np.asfortranarray(jacobian, np.float64)
 
 
 def _refuse_unless(suits: bool, given: tuple[int, ...], shape: tuple[int, int]) -> None:
@@ -44,8 +52,7 @@ def _dense(returned: object, shape: tuple[int, int], x_shape: tuple[int, ...]) -
     return np.array(array.reshape(shape), np.float64, order="F")
 
 
-def _sparse(returned: Any, shape: tuple[int, int]) -> tuple[Any, ...]:
-    _refuse_unless(returned.shape == shape, returned.shape, shape)
+def _sparse(returned: Any) -> tuple[Any, ...]:
     if returned.dtype.kind == "c":
         raise TypeError("the Jacobian is complex")
     matrix = checked_csr(returned, "the Jacobian").astype(np.float64)
@@ -54,17 +61,9 @@ def _sparse(returned: Any, shape: tuple[int, int]) -> tuple[Any, ...]:
     return matrix, matrix.data, starts, columns
 
 
-def _operator(operator: Any, shape: tuple[int, int]) -> tuple[Any, ...]:
-    _refuse_unless(tuple(operator.shape) == shape, operator.shape, shape)
+def _operator(operator: Any) -> tuple[Any, ...]:
     return (
         operator,
         lambda v: real_array(operator.matvec(v), "the Jacobian's product", np.float64),
         lambda u: real_array(operator.rmatvec(u), "the Jacobian's product", np.float64),
     )
-
-
-def operator_entries(operator: Any) -> Array:
-    matrix = np.empty(operator.shape, order="F")
-    for j, unit in enumerate(np.eye(operator.shape[1])):
-        matrix[:, j] = real_array(operator.matvec(unit), "the Jacobian's product").ravel()
-    return matrix

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from conjgrad._base.arguments import Array
+from conjgrad._base.extension import core
 from conjgrad._base.results import Result
-from conjgrad._fit.covariance import BLOCK_ENTRIES, inverse_factor, triangle
-from conjgrad._fit.jacobians import operator_entries
-
-MOST_PARAMETERS = 5_000  # for a covariance, which is dense
+from conjgrad._fit.jacobians import MOST_KEPT, for_core
 
 
 @dataclass(eq=False, repr=False)
@@ -37,20 +35,14 @@ class FitResult(Result):
 
         It is NaN in the rows and columns of parameters that the data do not determine.
         """
-        rows, size = self.fun.size, self.x.size
-        if size > MOST_PARAMETERS:
-            raise ValueError(f"a covariance may have {MOST_PARAMETERS:,} parameters, not {size:,}")
+        size, most = self.x.size, core.MOST_COVARIANCE
+        if size > most:
+            raise ValueError(f"a covariance may have {most:,} parameters, not {size:,}")
         if self.jac is None and self._jac_root is None:
             raise ValueError("this fit's Jacobian was a large operator, and was not pickled")
-        root = triangle(self.jac) if self._jac_root is None else self._jac_root
-        factor, rank = inverse_factor(root, self._jac_accuracy)
-        if not self.absolute_sigma:
-            in_range = 1e-300 < self.cost < 1e300
-            misfit = (
-                np.sqrt(2 * self.cost) if in_range else np.hypot.reduce(self.fun, None, initial=0)
-            )
-            factor *= misfit / np.sqrt(rows - rank) if rows > rank else np.nan
-        return np.asarray(factor @ factor.T)
+        jacobian = for_core(self.jac if self._jac_root is None else self._jac_root)
+        cost = None if self.absolute_sigma else self.cost
+        return core.covariance(jacobian, self._jac_accuracy, self.fun, cost).reshape(size, size)
 
     @property
     def stderr(self) -> Array:
@@ -60,6 +52,7 @@ class FitResult(Result):
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name != "covariance"}
         if hasattr(self.jac, "matvec"):  # it may hold the user's functions
-            small = self.fun.size * self.x.size <= BLOCK_ENTRIES
-            state["jac"] = operator_entries(self.jac) if small else None
+            small = self.fun.size * self.x.size <= MOST_KEPT
+            columns = (np.ravel(self.jac.matvec(axis)) for axis in np.eye(small * self.x.size))
+            state["jac"] = np.column_stack(list(columns)).astype(float) if small else None
         return state

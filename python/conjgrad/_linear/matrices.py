@@ -1,6 +1,5 @@
 """Checks a dense or sparse matrix, and hands it to the core."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -26,9 +25,15 @@ class CheckedMatrix:
     """
 
     def __init__(
-        self, A: Any, dtype: np.dtype[Any], threads: int, *, private: bool, sparse: bool = False
+        self,
+        A: Any,
+        dtype: np.dtype[Any],
+        threads: int | None,
+        *,
+        private: bool,
+        sparse: bool = False,
     ) -> None:
-        self._threads = threads
+        self._threads = threads or core.default_threads()
         self._stored: Array | Rows
         # Columns serve as rows if the matrix equals its transpose, which saves transposing it.
         if isinstance(A, np.ndarray) and not sparse:
@@ -39,11 +44,11 @@ class CheckedMatrix:
             transposed = getattr(A, "format", None) == "csc"
             rows = _nonzeros(A, dtype) if isinstance(A, np.ndarray) else to_rows(A, dtype)
             self._load(rows.copy() if private and getattr(A, "format", "")[:2] == "cs" else rows)
-        if not self.core.sorted:
+        if not self._sorted:
             merged = self._as_matrix().copy()
             merged.sum_duplicates()
             self._load(to_rows(merged, dtype))
-        if transposed and (dtype.kind == "c" or self.core.asymmetry[0] or not self.core.finite):
+        if transposed and (dtype.kind == "c" or self._asymmetry or not self._finite):
             given = self._as_matrix().T
             dense = isinstance(given, np.ndarray)
             self._load(given.copy() if dense else to_rows(given.tocsr(), dtype))
@@ -51,10 +56,11 @@ class CheckedMatrix:
 
     def _load(self, stored: Array | Rows) -> None:
         self._stored = stored
-        if isinstance(stored, Rows):
-            self.core = core.Matrix(stored.starts, stored.columns, stored.values, self._threads)
-        else:
-            self.core = core.Matrix(stored, self._threads)
+        values, pattern = (stored.values, stored[:2]) if isinstance(stored, Rows) else (stored, ())
+        self.core = core.Matrix(values, pattern, self._threads)
+        self._finite, self._sorted, self._asymmetry, *self._worst, self.bad_diagonal = (
+            self.core.survey()
+        )
 
     def _as_matrix(self) -> Any:
         return self._stored.as_scipy() if isinstance(self._stored, Rows) else self._stored
@@ -63,7 +69,7 @@ class CheckedMatrix:
         return CheckedMatrix(self._as_matrix(), dtype, self._threads, private=False, sparse=sparse)
 
     def _refuse_if_unsuitable(self, given_dtype: np.dtype[Any]) -> None:
-        if not self.core.finite:
+        if not self._finite:
             stored = self._stored
             if isinstance(stored, Rows):
                 first = np.flatnonzero(~np.isfinite(stored.values))[0]
@@ -71,9 +77,8 @@ class CheckedMatrix:
             else:
                 i, j = np.argwhere(~np.isfinite(stored))[0]
             raise UnsuitableMatrixError(f"A must be finite, but A[{i}, {j}] is {self._entry(i, j)}")
-        size, i, j = self.core.asymmetry
-        # Half of the digits: a matrix made by products or an inverse loses more than a few.
-        if size and size > math.sqrt(max(np.finfo(given_dtype).eps, 2.0**-52)):
+        if self._asymmetry and not self.core.symmetric(max(np.finfo(given_dtype).eps, 2.0**-52)):
+            i, j = self._worst
             kind = "Hermitian" if given_dtype.kind == "c" else "symmetric"
             raise UnsuitableMatrixError(
                 f"A is not {kind}: A[{i}, {j}] is {self._entry(i, j)}, but A[{j}, {i}] is "

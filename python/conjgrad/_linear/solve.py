@@ -8,14 +8,14 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjgrad._base.arguments import UNLIMITED, choice, count, number, thread_count, time_limit
+from conjgrad._base.arguments import choice, count, number, thread_count
 from conjgrad._base.extension import core
 from conjgrad._base.messages import explain_solve
-from conjgrad._base.results import History, SolveResult, SolveState, Status
+from conjgrad._base.results import SolveResult, SolveState, Status
 from conjgrad._linear.systems import System, as_system
 from conjgrad._minimize.methods import CG, SteepestDescent
 from conjgrad._spaces.device import DeviceSpace, is_foreign, namespace
-from conjgrad._spaces.observers import Observers
+from conjgrad._spaces.observers import SOLVE, Observers
 from conjgrad._spaces.ranks import Alone, join
 
 
@@ -66,10 +66,10 @@ def solve(
         slice of a vector to its slice of the product.
     """
     with join(comm) as ranks:
-        observers = Observers(callback, history, progress, ranks)
-        settings = _Settings(method, rtol, atol, maxiter, maxtime, threads, observers)
+        observers = Observers(SOLVE, callback, history, progress)
+        began, settings = time.perf_counter(), _settings(method, rtol, atol, maxiter, maxtime)
         system = as_system(A, preconditioner, sliced=ranks.sliced)
-        return _solve(system, b, x0, settings, ranks)
+        return _solve(system, b, x0, settings, began, threads, observers, ranks)
 
 
 class LinearSystem:
@@ -100,119 +100,80 @@ class LinearSystem:
         threads: int | None = None,
     ) -> SolveResult:
         """Solve Ax = b. See `conjgrad.solve`."""
-        observers = Observers(callback, history, progress)
-        settings = _Settings(method, rtol, atol, maxiter, maxtime, threads, observers)
+        observers = Observers(SOLVE, callback, history, progress)
+        began, settings = time.perf_counter(), _settings(method, rtol, atol, maxiter, maxtime)
         with self._lock:
-            return _solve(self._system, b, x0, settings, Alone())
+            return _solve(self._system, b, x0, settings, began, threads, observers, Alone())
 
 
-class _Settings:
-    def __init__(
-        self,
-        method: object,
-        rtol: object,
-        atol: object,
-        maxiter: object,
-        maxtime: object,
-        threads: object,
-        observers: Observers,
-    ) -> None:
-        self.began = time.perf_counter()
-        self.conjugate = _is_conjugate(method)
-        self.rtol = None if rtol is None else number(rtol, "rtol")
-        self.atol = number(atol, "atol")
-        self.maxiter = None if maxiter is None else count(maxiter, "maxiter")
-        self.maxtime = time_limit(maxtime)
-        self.threads = threads
-        self.observers = observers
-
-    def decisive(self) -> tuple[object, ...]:
-        return self.conjugate, self.rtol, self.atol, self.maxiter, self.maxtime
+def _settings(
+    method: object, rtol: object, atol: object, maxiter: object, maxtime: object
+) -> dict[str, Any]:
+    return {
+        "method": _method_name(method),
+        "rtol": None if rtol is None else number(rtol, "rtol"),
+        "atol": number(atol, "atol"),
+        "maxiter": None if maxiter is None else count(maxiter, "maxiter"),
+        "maxtime": None if maxtime is None else number(maxtime, "maxtime"),
+    }
 
 
-def _is_conjugate(method: object) -> bool:
+def _method_name(method: object) -> str:
     if isinstance(method, str):
-        return choice(method, "method", ("cg", "sd")) == "cg"
+        return choice(method, "method", ("cg", "sd"))
     # On a quadratic every beta and every line search comes to the same thing.
     if not isinstance(method, CG | SteepestDescent):
         raise ValueError(f"method must be 'cg' or 'sd' for a linear system, not {method!r}")
     if isinstance(method, CG) and isinstance(method.restart, int):
         raise ValueError("method has a restart, which solve does not schedule")
-    return isinstance(method, CG)
+    return "cg" if isinstance(method, CG) else "sd"
 
 
-def _solve(system: System, b: object, x0: object, settings: _Settings, ranks: Alone) -> SolveResult:
+def _solve(
+    system: System, b: object, x0: object, settings: dict[str, Any], began: float,
+    threads: object, observers: Observers, ranks: Alone,
+) -> SolveResult:  # fmt: skip
     rhs, start = system.vectors(b, x0)
-    columns = rhs.shape[1] if system.size is not None and rhs.ndim == 2 else None
-    shared = (*settings.decisive(), columns, start is None, callable(system.preconditioner))
-    size = ranks.agree(rhs, shared, watched=settings.observers.act_each_step) // (columns or 1)
-    steps = max(10 * size, 10_000) if settings.maxiter is None else settings.maxiter
+    width = rhs.shape[1] if system.size is not None and rhs.ndim == 2 else None
+    watched, own = observers.observer is not None, callable(system.preconditioner)
+    rows = ranks.agree(rhs, (settings, width, start is None, own), watched=watched) // (width or 1)
     # User code could change the caller's indices while the kernels follow them.
-    exposed = settings.observers.act_each_step or callable(system.preconditioner)
-    system.prepare(rhs, thread_count(settings.threads), exposed=exposed)
-    if columns is None:
-        return _solve_column(system, rhs, start, 0, steps, settings, ranks)
+    system.prepare(rhs, thread_count(threads), exposed=watched or own)
+    columns, starts = _columns(rhs, width), _columns(start, width)
 
-    results = []
-    for k in range(columns):
-        # Multiplying makes a contiguous copy, in any library.
-        b_k, x0_k = (None if v is None else v[:, k] * 1 for v in (rhs, start))
-        results.append(_solve_column(system, b_k, x0_k, k, steps, settings, ranks))
-        if results[-1].status == Status.STOPPED:
-            steps = 0  # the rest are left at their starts
-    return _side_by_side(results)
+    if settings["maxtime"] and not ranks.together:  # whose clock began with the call
+        settings["maxtime"] -= time.perf_counter() - began
+    settings |= observers.options | {
+        "observer": ranks.observer(observers.observer),
+        "condition": True,
+    }
+    placement = ranks.placement(threads, DeviceSpace(columns[0]) if is_foreign(rhs) else None)
+    with observers:
+        used, outcomes = core.solve(
+            *system.for_core(rhs), rows, columns, starts, settings, placement
+        )
 
-
-def _solve_column(
-    system: System, b: Any, x0: Any, column: int, steps: int, settings: _Settings, ranks: Alone
-) -> SolveResult:
-    # A team's clock runs from the start of the call, and each solver's own from now.
-    spent = 0 if ranks.together else time.perf_counter() - settings.began
-    single = namespace(b).finfo(b.dtype).bits == 32
-    matrix, preconditioner = system.for_core(b)
-    solver = core.Solver(
-        matrix,
-        b,
-        x0,
-        preconditioner,
-        conjugate=settings.conjugate,
-        allow_indefinite=False,
-        rtol=(1e-4 if single else 1e-8) if settings.rtol is None else settings.rtol,
-        atol=settings.atol,
-        limits=core.Limits(steps, UNLIMITED, settings.maxtime - spent),
-        placement=ranks.placement(settings.threads, DeviceSpace(b) if is_foreign(b) else None),
-    )
-    ending, record = settings.observers.run(
-        solver,
-        ("residual_norm", "step", "beta", "time"),
-        lambda: SolveState(solver.copy_x(), solver.updated_norm, solver.nit, column),
-        lambda: f"residual={solver.updated_norm:.2g}",
-        settings.maxiter,
-    )
-    bad_diagonal = matrix.bad_diagonal if isinstance(matrix, core.Matrix) else -1
+    statuses, xs, nits, norms, tolerances, conditions, records = zip(*outcomes, strict=True)
+    failed = [k for k, status in enumerate(statuses) if status != Status.CONVERGED]
+    k = failed[0] if failed else nits.index(max(nits))
+    status, name = Status(statuses[k]), system.name_of(used)
+    message = explain_solve(status, nits[k], norms[k], tolerances[k], system.bad_diagonal(rhs))
+    if width is None:
+        history = observers.history(records[0])
+        return SolveResult(status, message, xs[0], nits[0], norms[0], conditions[0], name, history)
     return SolveResult(
-        Status(ending),
-        explain_solve(Status(ending), solver, bad_diagonal),
-        solver.view_x(),
-        solver.nit,
-        solver.confirmed_norm,
-        solver.condition(),
-        "user" if callable(preconditioner) else system.preconditioner_used(matrix),
-        record,
+        status,
+        f"{width - len(failed)} of {width} columns converged. Column {k}: {message}",
+        namespace(rhs).stack(xs).T,
+        np.array(nits),
+        np.array(norms),
+        np.array(conditions),
+        name,
+        [history for history in map(observers.history, records) if history is not None] or None,
     )
 
 
-def _side_by_side(results: list[SolveResult]) -> SolveResult:
-    failed = [k for k, result in enumerate(results) if not result.success]
-    shown = failed[0] if failed else max(range(len(results)), key=lambda k: results[k].nit)
-    return SolveResult(
-        results[shown].status,
-        f"{len(results) - len(failed)} of {len(results)} columns converged. "
-        f"Column {shown}: {results[shown].message}",
-        namespace(results[0].x).stack([result.x for result in results]).T,
-        np.array([result.nit for result in results]),
-        np.array([result.residual_norm for result in results]),
-        np.array([result.condition_estimate for result in results]),
-        results[-1].preconditioner,
-        [result.history for result in results if isinstance(result.history, History)] or None,
-    )
+def _columns(array: Any, width: int | None) -> list[Any]:
+    if array is None or width is None:
+        return [] if array is None else [array]
+    return [array[:, k] * 1 for k in range(width)]  # multiplying makes them contiguous

@@ -12,16 +12,12 @@ from conjgrad._base.arguments import (
     finite,
     numeric_array,
     plain_array,
-    thread_count,
     working_dtype,
 )
 from conjgrad._base.extension import core
 from conjgrad._base.sparse import is_sparse
 from conjgrad._linear.matrices import CheckedMatrix, check_square
 from conjgrad._spaces.device import DeviceSpace, is_foreign, namespace, product, working_array
-
-# In the order of the core's enumeration.
-_PRECONDITIONERS = (None, "jacobi", "ic", "auto")
 
 
 def as_system(A: Any, preconditioner: Any, *, sliced: bool = False) -> System:
@@ -52,14 +48,21 @@ class System:
     def keep_a_copy(self) -> None:
         """Makes it independent of the caller's matrix."""
 
-    def prepare(self, b: Any, threads: int, *, exposed: bool) -> None:
+    def prepare(self, b: Any, threads: int | None, *, exposed: bool) -> None:
         """Checks the matrix for vectors like b. `exposed` says that user code runs meanwhile."""
 
     def for_core(self, b: Any) -> tuple[Any, Any]:
-        return getattr(self._A, "matvec", self._A), self.preconditioner
+        return getattr(self._A, "matvec", self._A), self._own_preconditioner()
 
-    def preconditioner_used(self, matrix: Any) -> str | None:
-        return None
+    def name_of(self, used: str) -> str | None:
+        """Of the preconditioner, for the result, given the core's name for it."""
+        return "user" if callable(self.preconditioner) else used or None
+
+    def bad_diagonal(self, b: Any) -> int:
+        return -1
+
+    def _own_preconditioner(self) -> Callable[[Array], Any] | None:
+        return self.preconditioner if callable(self.preconditioner) else None
 
     def vectors(self, b: Any, x0: Any) -> tuple[Any, Any]:
         """b and x0, checked and in the working dtype."""
@@ -68,13 +71,9 @@ class System:
         if self.size is not None and (rhs.ndim not in (1, 2) or rhs.shape[0] != self.size):
             n = self.size
             raise ValueError(f"b must have shape ({n},) or ({n}, k), not {tuple(rhs.shape)}")
-        start = (
-            None
-            if x0 is None
-            else working_array(x0, "x0", like=rhs)
-            if foreign
-            else self._numbers(x0, "x0")
-        )
+        start = None
+        if x0 is not None:
+            start = working_array(x0, "x0", like=rhs) if foreign else self._numbers(x0, "x0")
         if start is not None and start.shape != rhs.shape:
             raise ValueError(
                 f"x0 has shape {tuple(start.shape)}, but b has shape {tuple(rhs.shape)}"
@@ -101,20 +100,15 @@ class System:
         array = numeric_array(value.toarray() if is_sparse(value) else value, name)
         return finite(array, name, may_be_empty=self._sliced)
 
-    def _read_preconditioner(self, given: Any) -> int | Callable[[Array], Any]:
+    def _read_preconditioner(self, given: Any) -> str | Callable[[Array], Any] | None:
         if given is None or isinstance(given, str):
-            name = (
-                None if given is None else choice(given, "preconditioner", ("auto", "jacobi", "ic"))
-            )
+            name = None if given is None else choice(given, "preconditioner", core.PRECONDITIONERS)
             if name and name not in self._OFFERED:
                 raise ValueError(f"preconditioner={name!r} {self._WHY_NOT}")
-            return _PRECONDITIONERS.index(name)
+            return name
         entries = is_sparse(given) or (is_foreign(given) and not callable(given))
-        if (
-            not entries
-            and not hasattr(given, "matvec")
-            and (isinstance(given, list) or hasattr(given, "__array__"))
-        ):
+        array_like = isinstance(given, list) or hasattr(given, "__array__")
+        if array_like and not entries and not hasattr(given, "matvec"):
             given, entries = numeric_array(given, "preconditioner"), True
         if hasattr(given, "shape"):
             check_square(tuple(given.shape), "preconditioner", may_be_empty=self._sliced)
@@ -127,8 +121,8 @@ class System:
         apply: Callable[[Array], Any] = getattr(given, "matvec", given)
         if not callable(apply):
             raise TypeError(
-                'preconditioner must be "auto", "jacobi", "ic", None, or an operator or callable '
-                f"that applies its inverse, not {type(given).__name__}"
+                f"preconditioner must be one of {core.PRECONDITIONERS}, None, or an operator or "
+                f"callable that applies its inverse, not {type(given).__name__}"
             )
         return apply
 
@@ -136,31 +130,31 @@ class System:
 class HostMatrix(System):
     """A NumPy array or a SciPy sparse matrix, which the core multiplies itself."""
 
-    _OFFERED = ("auto", "jacobi", "ic")
+    _OFFERED = tuple(core.PRECONDITIONERS)
 
     def __init__(self, A: Any, preconditioner: Any) -> None:
         super().__init__(A, preconditioner)
         self._checked: dict[np.dtype[Any], CheckedMatrix] = {}
 
     def keep_a_copy(self) -> None:
-        self._check(working_dtype(self._A.dtype), thread_count(None), private=True)
+        self._check(working_dtype(self._A.dtype), None, private=True)
 
-    def prepare(self, b: Array, threads: int, *, exposed: bool) -> None:
+    def prepare(self, b: Array, threads: int | None, *, exposed: bool) -> None:
         self._check(b.dtype, threads, private=exposed and is_sparse(self._A))
 
     def for_core(self, b: Array) -> tuple[Any, Any]:
         return self._checked[b.dtype].core, self.preconditioner
 
-    def preconditioner_used(self, matrix: core.Matrix) -> str | None:
-        return _PRECONDITIONERS[matrix.preconditioner]
+    def bad_diagonal(self, b: Array) -> int:
+        return self._checked[b.dtype].bad_diagonal
 
     def _on_device(self, b: object) -> bool:
         return False
 
-    def _check(self, dtype: np.dtype[Any], threads: int, *, private: bool) -> None:
+    def _check(self, dtype: np.dtype[Any], threads: int | None, *, private: bool) -> None:
         if dtype in self._checked:
             return
-        sparse = self.preconditioner == _PRECONDITIONERS.index("ic")
+        sparse = self.preconditioner == "ic"
         if self._checked:
             checked = next(iter(self._checked.values())).promoted(dtype, sparse=sparse)
         else:
@@ -198,7 +192,10 @@ class DeviceMatrix(System):
 
     def for_core(self, b: Any) -> tuple[Any, Any]:
         multiply = functools.partial(product, self._in(b.dtype))
-        return multiply, self.preconditioner if self._jacobi is None else self._jacobi
+        return multiply, self._own_preconditioner() if self._jacobi is None else self._jacobi
+
+    def name_of(self, used: str) -> str | None:
+        return super().name_of("jacobi" if self.preconditioner else "")
 
     def _in(self, dtype: Any) -> Any:
         A = self._A
@@ -207,9 +204,6 @@ class DeviceMatrix(System):
                 A.astype(dtype) if hasattr(A, "astype") else self._xp.astype(A, dtype)
             )
         return self._promoted.get(dtype, A)
-
-    def preconditioner_used(self, matrix: Any) -> str | None:
-        return "jacobi" if self.preconditioner else None
 
     def _diagonal(self) -> Any:
         A = self._A

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 lazy import cffi
 
 from conjgrad._base.arguments import Array, real_array
-from conjgrad._base.extension import core
 
 _SIGNATURE = "double (int64_t n, const double *x, double *gradient, void *data)"
 _DOUBLES = (ctypes.POINTER(ctypes.c_double), ctypes.c_void_p)
@@ -44,8 +43,8 @@ class Compiled:
         value = _Prototype(function)(point.size, point.ctypes.data, gradient.ctypes.data, data)
         return value, gradient
 
-    def _source(self) -> core.Source:
-        return core.Pointers(*self._addresses)
+    def _source(self) -> tuple[int, int]:
+        return self._addresses
 
     def __reduce__(self) -> str:
         raise TypeError("a Compiled objective holds addresses in this process; it does not pickle")

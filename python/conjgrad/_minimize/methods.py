@@ -2,26 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from conjgrad._base.arguments import choice, count, flag, number
 from conjgrad._base.extension import core
 
-# In the order of the core's enumerations.
-_LINE_SEARCHES = ("auto", "wolfe", "exact")
-_BETAS = ("fletcher-reeves", "polak-ribiere", "polak-ribiere+", "hestenes-stiefel", "hager-zhang")
-_NO_BETA = 0
-
-_RESTART_ROUNDS = 6  # of W steps each, between automatic restarts
+_LINE_SEARCHES = core.LineSearch.__members__
+_BETAS = core.Beta.__members__
 
 
-def _cg_memory(size: int) -> int:
-    """Three steps, or more while they fit in 64 KB and so cost less than a call into Python."""
-    return max(3, min(size + 8, 24, 4096 // size))
-
-
-def _rate(rate: object) -> float | None:
-    return None if rate is None else number(rate, "rate", positive=True, below=math.inf)
+def checked_rate(rate: object, name: str = "rate") -> float | None:
+    return None if rate is None else number(rate, name, positive=True, below=math.inf)
 
 
 def _store(method: object, **fields: object) -> None:
@@ -37,8 +28,9 @@ class CG:
     ----------
     beta
         "polak-ribiere", "polak-ribiere+", "fletcher-reeves", "hestenes-stiefel" or "hager-zhang"
-        for that plain formula. "auto" keeps each direction conjugate to the last few steps, under a
-        scaling of the variables that it learns.
+        for that plain formula. "auto" is no formula, but the L-BFGS direction with a short memory,
+        under a diagonal scaling that it learns. On a quadratic that is CG's own direction;
+        elsewhere it takes about half of the evaluations.
     line_search
         "exact" minimises each line to working precision, "wolfe" evaluates every iterate, and
         "auto" also skips an evaluation wherever the line is a parabola.
@@ -62,16 +54,6 @@ class CG:
         elif self.restart is not None:
             _store(self, restart=count(self.restart, "restart", least=1))
 
-    def _apply(self, minimizer: core.Minimizer, size: int) -> None:
-        search = _LINE_SEARCHES.index(self.line_search)
-        period = self.restart if isinstance(self.restart, int) else 0
-        automatic = self.restart == "auto"
-        if self.beta == "auto":
-            minimizer.use_memory(_cg_memory(size), search, period, automatic)
-        else:
-            period = _RESTART_ROUNDS * size if automatic else period
-            minimizer.use_beta(1 + _BETAS.index(self.beta), search, period, automatic)
-
 
 @dataclass(frozen=True)
 class SteepestDescent:
@@ -82,23 +64,17 @@ class SteepestDescent:
     def __post_init__(self) -> None:
         _store(self, line_search=choice(self.line_search, "line_search", _LINE_SEARCHES))
 
-    def _apply(self, minimizer: core.Minimizer, size: int) -> None:
-        minimizer.use_beta(_NO_BETA, _LINE_SEARCHES.index(self.line_search), 0, False)
-
 
 @dataclass(frozen=True)
 class LBFGS:
     """Limited-memory BFGS, remembering `memory` steps (at most 256) in two vectors each."""
 
-    memory: int = 10
+    memory: int = core.DEFAULTS["memory"]
 
     def __post_init__(self) -> None:
         _store(self, memory=count(self.memory, "memory", least=1))
         if self.memory > core.MAX_MEMORY:
             raise ValueError(f"memory must be at most {core.MAX_MEMORY}, not {self.memory}")
-
-    def _apply(self, minimizer: core.Minimizer, size: int) -> None:
-        minimizer.use_memory(self.memory, _LINE_SEARCHES.index("auto"), 0, False)
 
 
 @dataclass(frozen=True)
@@ -125,14 +101,11 @@ class GradientDescent:
     def __post_init__(self) -> None:
         _store(
             self,
-            rate=_rate(self.rate),
+            rate=checked_rate(self.rate),
             momentum=number(self.momentum, "momentum", below=1),
             nesterov=flag(self.nesterov, "nesterov"),
             decay=number(self.decay, "decay", below=math.inf),
         )
-
-    def _apply(self, minimizer: core.Minimizer, size: int) -> None:
-        minimizer.use_rate(self.rate, self.momentum, self.nesterov, self.decay, None)
 
 
 @dataclass(frozen=True)
@@ -152,23 +125,20 @@ class Adam:
     """
 
     rate: float | None = None
-    beta1: float = 0.9
-    beta2: float = 0.999
-    epsilon: float = 1e-8
+    beta1: float = core.DEFAULTS["beta1"]
+    beta2: float = core.DEFAULTS["beta2"]
+    epsilon: float = core.DEFAULTS["epsilon"]
     decay: float = 0.0
 
     def __post_init__(self) -> None:
         _store(
             self,
-            rate=_rate(self.rate),
+            rate=checked_rate(self.rate),
             beta1=number(self.beta1, "beta1", below=1),
             beta2=number(self.beta2, "beta2", below=1),
             epsilon=number(self.epsilon, "epsilon", positive=True, below=math.inf),
             decay=number(self.decay, "decay", below=math.inf),
         )
-
-    def _apply(self, minimizer: core.Minimizer, size: int) -> None:
-        minimizer.use_rate(self.rate, self.beta1, False, self.decay, (self.beta2, self.epsilon))
 
 
 @dataclass(frozen=True)
@@ -176,12 +146,34 @@ class GaussNewton:
     """Damped Gauss-Newton steps, scaled by the Jacobian's columns. For `least_squares` only."""
 
 
-RateMethod = GradientDescent | Adam
-Method = CG | SteepestDescent | LBFGS | RateMethod
+@dataclass(frozen=True)
+class Named:
+    """A direction of the core's catalogue that has no options, and so needs no class of its own."""
 
-_DEFAULTS = frozendict[str, Method](
-    cg=CG(), sd=SteepestDescent(), lbfgs=LBFGS(), gd=GradientDescent(), adam=Adam()
+    name: str
+
+
+RateMethod = GradientDescent | Adam
+Method = CG | SteepestDescent | LBFGS | RateMethod | Named
+
+_KINDS = frozendict[str, type[Any]](
+    cg=CG, sd=SteepestDescent, lbfgs=LBFGS, gd=GradientDescent, adam=Adam
 )
+_DEFAULTS = frozendict[str, Method](
+    {name: Named(name) for name in core.DIRECTIONS}
+    | {name: kind() for name, kind in _KINDS.items()}
+)
+
+
+def for_core(method: Method) -> dict[str, Any]:
+    name = next((name for name, kind in _KINDS.items() if isinstance(method, kind)), None)
+    fields: dict[str, Any] = {"name": name, **vars(method)}
+    if isinstance(method, CG | SteepestDescent):
+        fields["line_search"] = _LINE_SEARCHES[method.line_search]
+    if isinstance(method, CG):
+        fields["beta"] = _BETAS.get(method.beta)
+        fields["restart"] = None if method.restart == "auto" else method.restart or 0
+    return fields
 
 
 def as_method(method: object, *others: str) -> Method:

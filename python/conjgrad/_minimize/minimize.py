@@ -1,29 +1,21 @@
 """`minimize` and `line_minimize`."""
 
-import math
 from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjgrad._base.arguments import (
-    Array,
-    Seed,
-    finite,
-    number,
-    optional_callable,
-    real_array,
-)
+from conjgrad._base.arguments import Array, Seed, check_callable, finite, number, real_array
 from conjgrad._base.bounds import Box, as_box
+from conjgrad._base.extension import core
 from conjgrad._base.messages import explain, explain_line
 from conjgrad._base.results import LineResult, Result, State, Status
-from conjgrad._minimize.methods import Adam, Method, as_method
-from conjgrad._minimize.minimizer import new_minimizer
+from conjgrad._minimize import methods, options
+from conjgrad._minimize.methods import Method
 from conjgrad._minimize.objective import Jac, Objective
-from conjgrad._minimize.schedule import Schedule
 from conjgrad._spaces.device import DeviceSpace, is_foreign, working_array
-from conjgrad._spaces.observers import Observers
+from conjgrad._spaces.observers import DESCENT, Observers
 from conjgrad._spaces.ranks import Alone, join
 
 
@@ -104,55 +96,31 @@ def minimize(
     with join(comm, fun) as ranks:
         fun, jac = ranks.share_of(fun, jac)
         objective = Objective(fun, jac, args, data)
-        observers = Observers(callback, history, progress, ranks)
-        chosen = as_method(method)
-        optional_callable(preconditioner, "preconditioner")
-        if preconditioner is not None and isinstance(chosen, Adam):
-            raise ValueError("Adam takes no preconditioner: it scales the gradient by itself")
-        gtol = None if gtol is None else number(gtol, "gtol")
-        max_move = math.inf if max_step is None else number(max_step, "max_step", positive=True)
+        observers = Observers(DESCENT, callback, history, progress)
+        chosen = methods.as_method(method)
+        check_callable(preconditioner, "preconditioner", optional=True)
+        settings = options.limits(gtol, maxiter, maxfev, maxtime, epochs)
+        if max_step is not None:
+            settings["max_step"] = number(max_step, "max_step", positive=True)
         if ranks.together:
             _refuse_with("MPI", jac=not objective.has_gradient, batch_size=batch_size is not None)
         x, box, device = _start(objective, x0, bounds, ranks)
+        shared = chosen, settings, preconditioner is None
+        ranks.agree(x, shared, box, watched=observers.observer is not None)
 
-        limits = maxiter, maxfev, maxtime, epochs
-        settings = chosen, gtol, max_move, preconditioner is None, limits
-        size = ranks.agree(x, settings, box, watched=observers.act_each_step)
-        box = ranks.common_box(box)
-        schedule = Schedule(size, *limits)
-        schedule.divide(objective.rows, batch_size, shuffle, seed, chosen)
-        source, placement = ranks.source(objective.source()), ranks.placement(threads, device)
-
-        minimizer = new_minimizer(
-            x,
-            source,
-            chosen,
-            size=size,
-            box=box,
-            batches=schedule.batches(),
-            limits=schedule.limits(),
-            placement=placement,
-            gtol=gtol,
-            max_move=max_move,
-            preconditioner=preconditioner,
+        settings |= options.batches(objective.rows, batch_size, shuffle, seed) | observers.options
+        settings["method"], settings["bounds"] = methods.for_core(chosen), ranks.common_box(box)
+        settings["preconditioner"] = preconditioner
+        settings["observer"] = ranks.observer(observers.observer)
+        minimizer = core.Minimizer(
+            x, objective.source(), settings, ranks.placement(threads, device)
         )
         del x  # it may be a converted copy, and the core has its own
         minimizer.start()
-        ending, record = observers.watch_descent(minimizer, schedule.planned_steps)
-        status = schedule.name(minimizer.finish(ending))
-
-    value, nit, nfev = minimizer.value, minimizer.nit, minimizer.nfev
-    return Result(
-        status,
-        explain(status, gtol, value, minimizer.gradient_norm, nit, nfev),
-        value,
-        minimizer.view_x(),
-        minimizer.view_gradient(),
-        nit,
-        nfev,
-        minimizer.njev,
-        record,
-    )
+        with observers:
+            outcome = minimizer.finish(minimizer.run(settings))
+    record = observers.history(outcome["history"])
+    return Result._of(outcome, explain(outcome, settings["gtol"]), history=record)
 
 
 def _start(
@@ -166,8 +134,7 @@ def _start(
         x = working_array(x0, "x0", real=True)
         return x, None, DeviceSpace(x)
     x = objective.start(x0, "x0", may_be_empty=ranks.sliced)
-    box = as_box(bounds, x)
-    return x if box is None else np.asarray(np.clip(x, *box), x.dtype), box, None
+    return x, as_box(bounds, x), None
 
 
 def _refuse_with(where: str, **asked: bool) -> None:
@@ -197,19 +164,6 @@ def line_minimize(
     if not np.any(along):
         raise ValueError("direction is zero")
 
-    minimizer = new_minimizer(start, objective.source(), None)
-    ending, step = minimizer.minimize_along(along)
-    status = Status(ending)
-    gradient: Any = minimizer.view_gradient() if objective.has_gradient else None
-    return LineResult(
-        status,
-        explain_line(status, step, minimizer.value),
-        minimizer.value,
-        minimizer.copy_x(),
-        gradient,
-        int(step != 0),
-        minimizer.nfev,
-        minimizer.njev,
-        None,
-        step,
-    )
+    outcome, step = core.line_minimize(start, objective.source(), along)
+    message = explain_line(Status(outcome["status"]), step, outcome["fun"])
+    return LineResult._of(outcome, message, step=step)

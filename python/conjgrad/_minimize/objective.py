@@ -5,10 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from conjgrad._base.arguments import Array, finite, real_array
+from conjgrad._base.arguments import Array, check_callable, finite, real_array
 from conjgrad._base.data import Data
-from conjgrad._base.extension import core
-from conjgrad._base.returns import as_pair, as_value, as_vector
+from conjgrad._base.returns import as_pair, as_value
 from conjgrad._minimize.compiled import Compiled
 from conjgrad._network.network import NetworkObjective
 
@@ -18,8 +17,7 @@ type _CheckedJac = Callable[..., Any] | Literal[True] | None
 
 class Objective:
     def __init__(self, fun: Callable[..., Any], jac: Jac, args: object, data: object = ()) -> None:
-        if not callable(fun):
-            raise TypeError(f"fun must be callable, not {type(fun).__name__}")
+        check_callable(fun, "fun")
         if not (jac is None or isinstance(jac, bool | np.bool_) or callable(jac)):
             raise TypeError(f"jac must be True, a callable, or None for differences, not {jac!r}")
         self._fun = fun
@@ -49,18 +47,11 @@ class Objective:
         dtype = np.float64 if isinstance(self._fun, Compiled) else None
         return finite(real_array(x, name, dtype), name, may_be_empty=may_be_empty)
 
-    def source(self) -> core.Source:
+    def source(self) -> object:
         if isinstance(self._fun, Compiled | NetworkObjective):
             return self._fun._source()
-        return core.Callbacks(self._fun, self._jac, self._data.for_core())
+        return self._fun, self._jac, self._args, self._data.cut
 
     def value(self, x: Array) -> float:
         returned = self._fun(x.copy(), *self._args)
         return as_value(as_pair(returned)[0] if self._jac is True else returned)
-
-    def gradient(self, x: Array) -> Array:
-        if callable(self._jac):
-            returned = self._jac(x.copy(), *self._args)
-        else:
-            returned = as_pair(self._fun(x.copy(), *self._args))[1]
-        return as_vector(returned, "the gradient", x.shape, np.float64).copy()

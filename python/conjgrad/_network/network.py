@@ -9,24 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from conjgrad._base.arguments import (
-    Array,
-    Seed,
-    choice,
-    count,
-    generator,
-    number,
-    real_array,
-    thread_count,
-)
+from conjgrad._base.arguments import Array, Seed, choice, count, generator, number, real_array
 from conjgrad._base.extension import core
 from conjgrad._base.sparse import is_sparse
 from conjgrad._network.tables import Scaling, checked_table, lend
 
-# In the order of the core's enumerations.
-_ACTIVATIONS = ("identity", "logistic", "tanh", "relu")
-_LOSSES = ("squared", "cross-entropy", "binary-cross-entropy", "poisson")
-
+_ACTIVATIONS, _LOSSES = core.Activation.__members__, core.Loss.__members__
 _MOST_WEIGHTS = 2**40
 
 
@@ -118,12 +106,12 @@ class Network:
         self, w: ArrayLike, inputs: Any, scaling: Scaling | None = None, *, hidden: bool = False
     ) -> list[Array]:
         weights, table = self._weights(w, "w"), lend(inputs, scaling)
-        return self._architecture().outputs(weights, table, hidden, thread_count(None))
+        return core.network_outputs(self._architecture(), weights, table, hidden)
 
-    def _architecture(self) -> core.Architecture:
+    def _architecture(self) -> tuple[Any, ...]:
         lone = self.loss == "cross-entropy" and self.layers[-1] == 1
-        loss = _LOSSES.index("binary-cross-entropy" if lone else self.loss)
-        return core.Architecture(self.layers, _ACTIVATIONS.index(self.activation), loss)
+        loss = _LOSSES["binary-cross-entropy" if lone else self.loss]
+        return self.layers, _ACTIVATIONS[self.activation], loss
 
     def _weights(self, w: object, name: str) -> Array:
         weights = real_array(w, name)
@@ -177,7 +165,7 @@ class NetworkObjective:
 
     def __call__(self, w: ArrayLike) -> tuple[float, Array]:
         """The loss and its gradient, computed in w's dtype."""
-        return self._source().evaluate(self.network._weights(w, "w"), thread_count(None))
+        return self._source().evaluate(self.network._weights(w, "w"))
 
     def __repr__(self) -> str:
         return f"<the objective of {self.network} on {self._rows:,} rows>"
@@ -195,6 +183,6 @@ class NetworkObjective:
             self.network._architecture(),
             lend(self._inputs, self._scaling),
             lend(self._targets),
-            None if weights is None else lend(weights[:, np.newaxis], averaging_one),
+            () if weights is None else lend(weights[:, np.newaxis], averaging_one),
             self._l2,
         )

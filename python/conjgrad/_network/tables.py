@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from conjgrad._base.arguments import Array, numeric_array, plain_array
-from conjgrad._base.extension import core
 from conjgrad._base.sparse import checked_csr, is_sparse
 
 _READABLE = frozenset(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u2", "u1")))
@@ -40,17 +39,12 @@ def checked_table(value: Any, name: str, columns: int | None) -> Any:
     return table
 
 
-def lend(table: Any, scaling: Scaling | None = None) -> core.Table:
+def lend(table: Any, scaling: Scaling | None = None) -> tuple[Any, ...]:
     shift, scale = (None, None) if scaling is None else (scaling.shift, scaling.scale)
     if isinstance(table, np.ndarray):
-        return core.Table(_readable(table), shift, scale)
-    return core.Table(
-        plain_array(table.indptr, np.int64),
-        plain_array(table.indices, np.int32),
-        np.ascontiguousarray(_readable(table.data)),
-        table.shape[1],
-        scale,
-    )
+        return _readable(table), shift, scale
+    pattern = plain_array(table.indptr, np.int64), plain_array(table.indices, np.int32)
+    return np.ascontiguousarray(_readable(table.data)), shift, scale, *pattern, table.shape[1]
 
 
 def _readable(array: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The vector space of cpp/vector/space.hpp, on arrays of the array API standard.
+"""The core of the Space in cpp/vector/space.hpp, on arrays of the array API standard.
 
 Vectors stay on their device, and the scalars of each operation come back in one transfer. Unlike
 the host's kernels, these sum in the arrays' own precision.
@@ -6,6 +6,7 @@ the host's kernels, these sum in the arrays' own precision.
 
 import itertools
 import math
+import operator
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -28,9 +29,7 @@ def is_foreign(array: object) -> bool:
 
 
 def namespace(array: Any) -> Any:
-    if isinstance(array, np.ndarray):
-        return np
-    return array_namespace(array)
+    return np if isinstance(array, np.ndarray) else array_namespace(array)
 
 
 def _detached(array: Any) -> Any:
@@ -90,7 +89,7 @@ class Row:
         self.matrix[self.index, :] = value
 
 
-Vector = Cell | Row
+type Vector = Cell | Row
 
 
 def _runs(vectors: Sequence[Vector]) -> Iterator[tuple[slice, Any]]:
@@ -120,9 +119,9 @@ class DeviceSpace:
         self._kind = {"dtype": like.dtype, "device": like.device}
         self.complex = xp.isdtype(like.dtype, "complex floating")
         self._torch = hasattr(like, "add_")
-        self._limits = xp.finfo(like.dtype)
+        self._largest = float(xp.finfo(like.dtype).max)
         self.size = math.prod(self._shape)
-        self.epsilon = float(self._limits.eps)
+        self.epsilon = float(xp.finfo(like.dtype).eps)
 
     # Between vectors and the user's arrays.
 
@@ -144,7 +143,7 @@ class DeviceSpace:
             raise ValueError(f"fun must return one number, not an array of shape {returned.shape}")
         return float(self.xp.reshape(_detached(returned), ()))
 
-    # The operations.
+    # The core operations. Space's defaults write all the others on these.
 
     def allocate(self) -> Cell:
         return Cell()
@@ -159,120 +158,48 @@ class DeviceSpace:
     def axis(self, out: Vector, index: int) -> None:
         out.array = self.xp.eye(1, self.size, k=index, **self._kind)[0, :]
 
-    def copy(self, out: Vector, source: Vector) -> None:
-        out.array = self.xp.asarray(source.array, copy=True)
+    def randomize(self, out: Vector, seed: int) -> None:
+        out.array = self.random_factors(seed)
 
-    def dot(self, a: Vector, b: Vector) -> list[float]:
-        return self._fetch(self._dot(a.array, b.array))
+    def sum(self, out: Vector, weights: list[float], vectors: list[Vector]) -> None:
+        total = None
+        for where, run in _runs(vectors):
+            weight = weights[where.start]
+            if run.ndim == 2:
+                weight, run = 1.0, product(self.xp.asarray(weights[where], **self._kind), run)
+            if total is None:
+                # A lone term is always multiplied, since that makes the copy.
+                total = run if weight == 1 and len(vectors) > 1 else weight * run
+            elif self._torch and abs(weight) <= self._largest:
+                total = total.add(run, alpha=weight)  # one pass, but the factor must not overflow
+            else:
+                total = total + weight * run
+        out.array = total
 
-    def max_norm(self, v: Vector) -> list[float]:
-        [norm] = self._fetch(self._norm(v.array))
-        return [norm if math.isfinite(norm) else math.nan]
-
-    def place(self, out: Vector, x: Vector, step: float, direction: Vector) -> None:
-        out.array = self._add(x.array, step, direction.array)
-
-    def combine(
-        self, out: Vector, weights: list[float], vectors: list[Vector], gradient: Vector
-    ) -> list[float]:
-        return self._head(out, self._sum(None, weights, vectors), gradient.array)
-
-    def advance(
-        self, x: Vector, gradient: Vector, change: Vector, direction: Vector, trial: Vector,
-        step: float, ratio: float, unit: float, scaling: Vector | None, scaled: bool,
-        kept: Vector | None, kept_step: float, past: list[Vector],
-    ) -> list[float]:  # fmt: skip
-        d, dot = direction.array, self._dot
-        if kept is not None:
-            kept.array = self._add(x.array, kept_step, d)
-        x.array = self._add(x.array, ratio * step, d)
-        y = trial.array - gradient.array
-        g = gradient.array = self._add(trial.array, ratio - 1, y)
-        y = change.array = y if ratio == 1 else ratio * y
-
-        hg, hy, in_metric = unit * g, unit * y, []
-        if scaling is not None:
-            in_metric = [dot(hy * scaling.array, y), dot(d / scaling.array, d)]
-            hg = hg * scaling.array if scaled else hg
-        plain = (
-            self._norm(x.array),
-            self._norm(g),
-            dot(d, g),
-            dot(d, y),
-            dot(hg, y),
-            dot(hg, g),
-            dot(hy, y),
+    def map(self, operation: str, out: Vector, a: Vector, b: Vector | float) -> None:
+        xp, left = self.xp, a.array
+        right = (
+            xp.full((), min(b, self._largest), **self._kind) if isinstance(b, float) else b.array
         )
-        totals = self._fetch(*plain, *in_metric, *self._dots(past, g), *self._dots(past, y))
-        return totals if in_metric else [*totals[:7], 0.0, 0.0, *totals[7:]]
-
-    def rescale(
-        self, out: Vector, scaling: Vector, scaled: bool, gradient: Vector, direction: Vector,
-        changes: list[Vector], weights: list[float], unit: float, per_dd: float, per_yy: float,
-    ) -> list[float]:  # fmt: skip
-        d, y, h = direction.array, changes[-1].array, scaling.array
-        y_square = unit * y * y
-        if per_dd or per_yy:
-            smallest = math.sqrt(self._limits.smallest_normal)
-            root = math.sqrt(per_dd) * d  # d² alone could underflow
-            h = (h + root * root) / (1 + (y_square * h) * min(per_yy, self._limits.max))
-            h = scaling.array = self._clip(h, smallest, 1 / smallest)
-        r = unit * self._sum(gradient.array, [-weight for weight in weights], changes)
-        r = r * h if scaled else r
-        totals = self._fetch(
-            self._dot(y_square, h) if scaled else self.xp.sum(y_square), *self._dots(changes, r)
-        )
-        out.array = r
-        return totals
-
-    def normalize(
-        self, update: Vector, mean: Vector, magnitude: Vector, gradient: Vector,
-        momentum: float, persistence: float, rate: float, epsilon: float,
-    ) -> list[float]:  # fmt: skip
-        g = gradient.array
-        mean.array = self._add(momentum * mean.array, 1 - momentum, g)
-        magnitude.array = self.xp.hypot(
-            persistence**0.5 * magnitude.array, (1 - persistence) ** 0.5 * g
-        )
-        return self._head(update, -rate * mean.array / (magnitude.array + epsilon), g)
-
-    def turn(
-        self,
-        x: Vector,
-        step: float,
-        direction: Vector,
-        beta: float,
-        unit: float,
-        z: Vector,
-        diagonal: Vector | None,
-    ) -> None:
-        x.array = self._add(x.array, step, direction.array)
-        preconditioned = z.array if diagonal is None else diagonal.array * z.array
-        direction.array = self._add(beta * direction.array, unit, preconditioned)
-
-    def descend(
-        self, residual: Vector, step: float, product: Vector, diagonal: Vector | None
-    ) -> list[float]:
-        r = residual.array = self._add(residual.array, -step, product.array)
-        return self._fetch(
-            self._dot(r, r), *([] if diagonal is None else [self._dot(r, diagonal.array * r)])
-        )
-
-    def jitter(self, out: Vector, x: Vector, at_zero: float) -> None:
-        sizes = self.xp.abs(x.array)
-        out.array = self.xp.where(sizes > 0, sizes, at_zero + sizes) * self.random_factors(0)
-
-    def coordinate_steps(
-        self, direction: Vector, step: float, gradient: Vector, moved: Vector, limit: float
-    ) -> list[float]:
-        xp, g = self.xp, gradient.array
-        response, old, zeros = xp.abs(moved.array - g), xp.abs(direction.array), xp.zeros_like(g)
         with np.errstate(all="ignore"):  # for libraries that NumPy backs
-            newton = -g / response * (abs(step) * old)
-            taken = xp.where(xp.isnan(newton), zeros, self._clip(newton, -limit, limit))
-            ratios = xp.where((response > 0) & (old > 0), xp.abs(taken) / old, zeros)
-        direction.array = taken
-        return self._fetch(xp.max(ratios))
+            if operation == "unless_nan":
+                out.array = xp.where(xp.isnan(left), right, left)
+            else:
+                out.array = getattr(xp, operation)(left, right)
+
+    def reduce(self, pairs: list[tuple[Vector, Vector | None]]) -> list[float]:
+        xp, parts = self.xp, list[Any]()
+        for other, group in itertools.groupby(pairs, operator.itemgetter(1)):
+            vectors = [vector for vector, _ in group]
+            if other is None:
+                parts += [self._norm(vector.array) for vector in vectors]
+            else:
+                parts += [self._dot(run, other.array) for _, run in _runs(vectors)]
+        joined = xp.concat([xp.reshape(part, (-1,)) for part in parts])
+        totals: list[float] = (
+            joined if hasattr(joined, "tolist") else np.from_dlpack(joined)
+        ).tolist()
+        return totals
 
     def random_factors(self, seed: int) -> Any:
         """In ±[0.5, 1], from a hash of the position."""
@@ -281,54 +208,13 @@ class DeviceSpace:
         for _ in range(2):
             hashed = (hashed * 950_706_376 + seed) % prime
             hashed = hashed * hashed % prime
-        factors = xp.astype(
-            xp.where(hashed < prime // 2, hashed - prime, hashed), self._kind["dtype"]
-        )
-        return factors / prime
-
-    def _add(self, base: Any, weight: float, other: Any) -> Any:
-        # One pass in PyTorch, which refuses a factor that overflows.
-        if self._torch and abs(weight) <= self._limits.max:
-            return base.add(other, alpha=weight)
-        return base + weight * other
-
-    def _sum(self, total: Any, weights: list[float], vectors: list[Vector]) -> Any:
-        for where, run in _runs(vectors):
-            if run.ndim == 2:
-                weight, run = 1.0, product(self.xp.asarray(weights[where], **self._kind), run)
-            else:
-                weight = weights[where.start]
-            total = weight * run if total is None else self._add(total, weight, run)
-        return total
+        signed = xp.where(hashed < prime // 2, hashed - prime, hashed)
+        return xp.astype(signed, self._kind["dtype"]) / prime
 
     def _dot(self, a: Any, b: Any) -> Any:
         return self.xp.real(product(self.xp.conj(a), b)) if self.complex else product(a, b)
-
-    def _dots(self, vectors: list[Vector], other: Any) -> list[Any]:
-        return [product(run, other) for _, run in _runs(vectors)]
-
-    def _clip(self, array: Any, least: float, most: float) -> Any:
-        """Not the standard's own, whose stand-in for CuPy waits on the device."""
-        low, high = (
-            self.xp.full((), min(bound, self._limits.max), **self._kind) for bound in (least, most)
-        )
-        return self.xp.minimum(self.xp.maximum(array, low), high)
 
     def _norm(self, array: Any) -> Any:
         if self.complex:
             return self.xp.max(self.xp.abs(array))
         return self.xp.maximum(self.xp.max(array), -self.xp.min(array))
-
-    def _head(self, out: Vector, direction: Any, gradient: Any) -> list[float]:
-        totals = self._fetch(
-            self._dot(direction, gradient), self._dot(direction, direction), self._norm(direction)
-        )
-        out.array = direction
-        return totals
-
-    def _fetch(self, *parts: Any) -> list[float]:
-        joined = self.xp.concat([self.xp.reshape(part, (-1,)) for part in parts])
-        numbers: list[float] = (
-            joined if hasattr(joined, "tolist") else np.from_dlpack(joined)
-        ).tolist()
-        return numbers

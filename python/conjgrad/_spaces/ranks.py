@@ -14,10 +14,10 @@ import numpy as np
 
 from conjgrad._base.arguments import Array, thread_count
 from conjgrad._base.bounds import Box
-from conjgrad._base.extension import ISA, core
+from conjgrad._base.extension import KERNELS, core
 from conjgrad._base.returns import as_pair, as_value, as_vector
 
-type Observer = Callable[[], bool]
+type Observer = Callable[..., bool]
 
 
 @dataclass(frozen=True)
@@ -76,11 +76,8 @@ class Alone:
     def common_box(self, box: Box | None) -> Box | None:
         return box
 
-    def source(self, share: core.Source) -> core.Source:
-        return share
-
-    def placement(self, threads: object, device: object) -> core.Placement:
-        return core.Placement(thread_count(threads), device)
+    def placement(self, threads: object, device: object) -> dict[str, Any]:
+        return {"threads": thread_count(threads), "device": device}
 
     def observer(self, local: Observer | None) -> Observer | None:
         return local
@@ -102,7 +99,9 @@ class Ranks(Alone):
         self._comm = comm.Dup()  # so that no message of the caller's can be taken for one of these
         self._summed, self.sliced = summed, summed is None
         # Not a Python function, within which Ctrl-C could land on one rank only.
-        self.group = core.Team(functools.partial(self._comm.Allreduce, self._in_place, op=_merge()))
+        self.group = core.Communicator(
+            functools.partial(self._comm.Allreduce, self._in_place, op=_merge())
+        )
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         try:
@@ -120,7 +119,7 @@ class Ranks(Alone):
     def _share(self, error: BaseException) -> None:
         """Raises, if this rank has only heard of another's error."""
         self.group.fail()
-        own = not isinstance(error, core.TeammateFailed)
+        own = not isinstance(error, core.RankFailed)
         causes = self._comm.allgather(repr(error) if own else None)
         if not own:
             rank = next(rank for rank, cause in enumerate(causes) if cause)
@@ -146,9 +145,7 @@ class Ranks(Alone):
     def agree(self, x: Any, settings: object, box: Box | None = None, *, watched: bool) -> int:
         self.group.any(False)
         # Unless the vectors are sliced, each rank repeats the same steps, to the same bits.
-        repeated = (
-            () if self.sliced else (x.shape, ISA == "baseline", *map(_checksum, (x, *(box or ()))))
-        )
+        repeated = () if self.sliced else (x.shape, KERNELS, *map(_checksum, (x, *(box or ()))))
         cores = socket.gethostname(), os.sched_getaffinity(0) if sys.platform == "linux" else None
         everyone = self._comm.allgather(
             (x.size, (settings, x.dtype), repeated, watched, box is not None, cores)
@@ -158,11 +155,8 @@ class Ranks(Alone):
             raise ValueError("all ranks must have the same method, tolerances, limits and dtype")
         if any(other != all_repeated[0] for other in all_repeated):
             raise ValueError("all ranks of a sum must have the same x0, bounds and instruction set")
-        self._watched, self._boxed, self._neighbours = (
-            any(watchers),
-            any(boxes),
-            all_cores.count(cores),
-        )
+        self._watched, self._boxed = any(watchers), any(boxes)
+        self._neighbours = all_cores.count(cores)
         self.group.whole_size = sum(sizes) if self.sliced else x.size
         self.group.offset = sum(sizes[: self._comm.rank])
         if self.group.whole_size == 0:
@@ -172,24 +166,19 @@ class Ranks(Alone):
     def common_box(self, box: Box | None) -> Box | None:
         return box or ((-math.inf, math.inf) if self._boxed else None)
 
-    def source(self, share: core.Source) -> core.Source:
-        if self._summed is None:
-            return core.Shares(share, self.group, 1.0, None)
-        return core.Shares(share, self.group, self._summed.weight, self.add_up)
-
     @property
     def add_up(self) -> Callable[[Array], object]:
         return functools.partial(self._comm.Allreduce, self._in_place)
 
-    def placement(self, threads: object, device: object) -> core.Placement:
-        fair_share = max(thread_count(None) // self._neighbours, 1)
-        workers = fair_share if threads is None else thread_count(threads)
-        return core.Placement(workers, device, self.group, self.sliced)
+    def placement(self, threads: object, device: object) -> dict[str, Any]:
+        workers = thread_count(threads) or max(core.default_threads() // self._neighbours, 1)
+        summed = {"add_up": self.add_up, "weight": self._summed.weight} if self._summed else {}
+        return {"threads": workers, "comm": self.group, **summed}
 
     def observer(self, local: Observer | None) -> Observer | None:
         if not self._watched:
             return None
-        return lambda: not self.group.any(local is not None and not local())
+        return lambda *step: not self.group.any(local is not None and not local(*step))
 
 
 def _checksum(values: Array | float) -> int:

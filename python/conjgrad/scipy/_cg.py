@@ -1,6 +1,5 @@
 """`solve`, behind the signature of SciPy's `cg`."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from scipy.sparse.linalg import aslinearoperator
 
-from conjgrad._base.arguments import UNLIMITED, Array, plain_array, thread_count, working_dtype
+from conjgrad._base.arguments import UNLIMITED, Array, plain_array, working_dtype
 from conjgrad._base.extension import core
 from conjgrad._base.results import Status
 from conjgrad._linear.matrices import CheckedMatrix, UnsuitableMatrixError
@@ -52,33 +51,25 @@ def cg(
     if size == 0:
         return rhs.copy(), 0
 
-    threads = thread_count(None)
-    if has_entries:
-        system = _system(A, dtype, threads, private=callback is not None or inverse is not None)
-    else:
-        system = operator.matvec
-    steps = 10 * size if maxiter is None else min(int(maxiter), UNLIMITED)
-    preconditioner = 0 if inverse is None else inverse
-    solver = core.Solver(
-        system,
-        rhs,
-        start,
-        preconditioner,
-        conjugate=True,
-        allow_indefinite=True,
-        rtol=float(rtol),
-        atol=float(atol),
-        limits=core.Limits(steps, UNLIMITED, math.inf),
-        placement=core.Placement(threads),
-    )
+    exposed = callback is not None or inverse is not None
+    system = _system(A, dtype, private=exposed) if has_entries else operator.matvec
+    options: dict[str, Any] = {
+        "rtol": float(rtol),
+        "atol": float(atol),
+        "maxiter": 10 * size if maxiter is None else min(int(maxiter), UNLIMITED),
+        "allow_indefinite": True,
+    }
 
-    def observe() -> bool:
+    def observe(*step: Any) -> bool:
         assert callback is not None
-        callback(solver.copy_x())
+        callback(step[-2])
         return True
 
-    status = solver.run(None if callback is None else observe, False)
-    return solver.view_x(), 0 if status == Status.CONVERGED else max(solver.nit, 1)
+    if callback is not None:
+        options |= {"sees_vectors": True, "observer": observe}
+    starts = [] if start is None else [start]
+    _, [(status, x, nit, *_)] = core.solve(system, inverse, size, [rhs], starts, options, {})
+    return x, 0 if status == Status.CONVERGED else max(nit, 1)
 
 
 def _column(value: object, name: str, size: int) -> Array:
@@ -100,9 +91,9 @@ def _preconditioner(M: Any, size: int) -> Any:
     return operator.matvec
 
 
-def _system(A: Any, dtype: np.dtype[Any], threads: int, *, private: bool) -> Any:
+def _system(A: Any, dtype: np.dtype[Any], *, private: bool) -> Any:
     matrix = A if issparse(A) else np.asarray(A)
     try:
-        return CheckedMatrix(matrix, dtype, threads, private=private and issparse(A)).core
+        return CheckedMatrix(matrix, dtype, None, private=private and issparse(A)).core
     except UnsuitableMatrixError:
         return aslinearoperator(matrix).matvec

@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -30,12 +31,33 @@ def learns_by_batches(model: Any) -> bool:
     return True
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
     """Keeps `_memory`, a dict of plain arrays and values: the scaling of the data, the weights for
     the scaled data, and the optimiser's state.
     """
 
-    _memory: dict[str, Any]
+    solver: str = "auto"
+    alpha: float = 1e-4
+    batch_size: int | str = "auto"
+    learning_rate: str = "constant"
+    learning_rate_init: float | None = None
+    power_t: float = 0.5
+    max_iter: int = 200
+    shuffle: bool = True
+    random_state: Any = None
+    tol: float = 1e-4
+    verbose: bool = False
+    warm_start: bool = False
+    momentum: float = 0.9
+    nesterovs_momentum: bool = True
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    beta_1: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-8
+    n_iter_no_change: int = 10
+    max_fun: int = 15_000
 
     @abstractmethod
     def _encode(self, y: Any, *, fresh: bool, incremental: bool, classes: Any) -> Array:
@@ -46,9 +68,6 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
 
     @abstractmethod
     def _held_out_score(self, predictions: Array, held: Examples) -> float: ...
-
-    def _store(self, parameters: dict[str, Any]) -> None:
-        self.__dict__.update((name, value) for name, value in parameters.items() if name != "self")
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Any:
         """Train on these rows: from new weights, or with `warm_start` from the present ones."""
@@ -136,12 +155,12 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
         fitted, weights = self._present_weights()
         if fitted.layers != network.layers:
             raise ValueError(f"cannot go on training layers {fitted.layers} as {network.layers}")
-        return {**self._memory, "weights": weights}
+        return {**self._memory, "format": FORMAT, "weights": weights}
 
     def _publish(
         self, network: Network, memory: dict[str, Any], training: Training, *, fresh: bool
     ) -> None:
-        self._memory = memory
+        self._memory: dict[str, Any] = memory
         layers = network.unpack(to_given(network, memory["weights"], *_scalings(memory)))
         self.coefs_ = [matrix for matrix, _ in layers]
         self.intercepts_ = [biases for _, biases in layers]

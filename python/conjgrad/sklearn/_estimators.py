@@ -1,6 +1,7 @@
 """The two estimators: their parameters, targets and predictions."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from conjgrad.sklearn._passes import Examples
 from conjgrad.sklearn._scaling import by_mean, standardize, unscaled
 
 
+@dataclass(eq=False, repr=False)
 class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
     """Scikit-learn's `MLPRegressor`, with inputs and targets scaled inside.
 
@@ -36,35 +38,9 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         Weighs the squared weights against the loss summed over all rows, under every solver.
     """
 
-    def __init__(
-        self,
-        loss: str = "squared_error",
-        hidden_layer_sizes: Sequence[int] | int = (100,),
-        activation: str = "relu",
-        *,
-        solver: str = "auto",
-        alpha: float = 1e-4,
-        batch_size: int | str = "auto",
-        learning_rate: str = "constant",
-        learning_rate_init: float | None = None,
-        power_t: float = 0.5,
-        max_iter: int = 200,
-        shuffle: bool = True,
-        random_state: Any = None,
-        tol: float = 1e-4,
-        verbose: bool = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        n_iter_no_change: int = 10,
-        max_fun: int = 15_000,
-    ) -> None:
-        self._store(locals())
+    loss: str = "squared_error"
+    hidden_layer_sizes: Sequence[int] | int = (100,)
+    activation: str = "relu"
 
     @available_if(learns_by_batches)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Any:
@@ -97,40 +73,15 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         return tags
 
 
+@dataclass(eq=False, repr=False)
 class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     """Scikit-learn's `MLPClassifier`, with inputs scaled inside.
 
     Targets are binary, multiclass or multilabel. The parameters are as in `MLPRegressor`.
     """
 
-    def __init__(
-        self,
-        hidden_layer_sizes: Sequence[int] | int = (100,),
-        activation: str = "relu",
-        *,
-        solver: str = "auto",
-        alpha: float = 1e-4,
-        batch_size: int | str = "auto",
-        learning_rate: str = "constant",
-        learning_rate_init: float | None = None,
-        power_t: float = 0.5,
-        max_iter: int = 200,
-        shuffle: bool = True,
-        random_state: Any = None,
-        tol: float = 1e-4,
-        verbose: bool = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        n_iter_no_change: int = 10,
-        max_fun: int = 15_000,
-    ) -> None:
-        self._store(locals())
+    hidden_layer_sizes: Sequence[int] | int = (100,)
+    activation: str = "relu"
 
     @available_if(learns_by_batches)  # type: ignore[untyped-decorator]
     def partial_fit(
@@ -180,18 +131,15 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         else:
             seen, targets = np.unique(column_or_1d(y, warn=True), return_inverse=True)
 
+        named = classes is not None and not multilabel
         if fresh:
             if incremental and classes is None:
                 raise ValueError("classes must be passed on the first call to partial_fit.")
-            self.classes_: Array = seen if classes is None or multilabel else np.unique(classes)
+            self.classes_: Array = np.unique(classes) if named else seen
             several = len(self.classes_) > 2
             self.n_outputs_: int = len(self.classes_) if several or multilabel else 1
             self.out_activation_: str = "softmax" if several and not multilabel else "logistic"
-        elif (
-            classes is not None
-            and not multilabel
-            and not np.array_equal(np.unique(classes), self.classes_)
-        ):
+        elif named and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(f"classes={classes!r} is not the same as before: {self.classes_}")
         same = len(seen) == len(self.classes_) or (incremental and not multilabel)
         if multilabel != self._multilabel or not same or not np.isin(seen, self.classes_).all():

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from conjgrad._base import checkpoints
 from conjgrad._base.arguments import UNLIMITED, Array
 from conjgrad._base.extension import core
 from conjgrad._base.results import Status
-from conjgrad._minimize.methods import RateMethod, as_method
-from conjgrad._minimize.minimizer import new_minimizer
+from conjgrad._minimize.methods import RateMethod, for_core
 from conjgrad._network.network import Network, NetworkObjective
 from conjgrad._network.tables import Scaling
 
@@ -44,22 +44,21 @@ class Steps:
         self, objective: NetworkObjective, start: Array, solver: str, gtol: float, maxfev: int
     ) -> None:
         self.rows = objective._rows
-        limits = core.Limits(UNLIMITED, maxfev, math.inf)
-        self._minimizer = new_minimizer(
-            start, objective._source(), as_method(solver), limits=limits, gtol=gtol
-        )
+        options = {"method": {"name": solver}, "gtol": gtol, "maxiter": UNLIMITED, "maxfev": maxfev}
+        self._minimizer = core.Minimizer(start, objective._source(), options, {})
         self._minimizer.start()
         self.status = Status.STOPPED
 
     def advance(self, factor: float) -> float | None:
         """The new loss, or None if there is no step left to take."""
-        self.status = Status(self._minimizer.run(lambda: False, False))
-        return self._minimizer.value if self.status == Status.STOPPED else None
+        self.status = Status(self._minimizer.run({"observer": lambda *_: False}))
+        return (
+            self._minimizer.outcome(self.status)["fun"] if self.status == Status.STOPPED else None
+        )
 
     def settle(self) -> float:
         """Ends on a point that was really evaluated, and returns its loss."""
-        self._minimizer.finish(self.status)
-        return self._minimizer.value
+        return float(self._minimizer.finish(self.status)["fun"])
 
     def weights(self) -> Array:
         return self._minimizer.copy_x()
@@ -79,10 +78,12 @@ class Epochs:
         state: dict[str, Any],
     ) -> None:
         self.rows = objective._rows
-        batches = core.Batches(self.rows, batch_size, seed)
-        self._minimizer = new_minimizer(start, objective._source(), method, batches=batches)
+        fields = for_core(method)
+        options = {"method": fields, "rows": self.rows, "batch_size": batch_size, "seed": seed}
+        options["shuffle"] = seed is not None
+        self._minimizer = core.Minimizer(start, objective._source(), options, {})
         if state:
-            self._minimizer.import_state(state)
+            checkpoints.restore(self._minimizer, state, fields["name"], start)
         self.status = Status.STOPPED
 
     def advance(self, factor: float) -> float | None:
@@ -96,7 +97,7 @@ class Epochs:
         return self._minimizer.copy_x()
 
     def state(self) -> dict[str, Any]:
-        return self._minimizer.export_state()
+        return checkpoints.save(self._minimizer)
 
 
 def merge_repeats(inputs: Any, targets: Array, weights: Array | None) -> tuple[Any, Array, Array]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from conjgrad._base.arguments import choice, count, flag, number
-from conjgrad._minimize.methods import Adam, GradientDescent, RateMethod
+from conjgrad._minimize.methods import Adam, GradientDescent, RateMethod, checked_rate
 
 BATCH_SOLVERS = ("sgd", "adam")
 _MOST_FOR_FULL_BATCH = 2_000  # rows; beyond this, Adam's many cheap steps get further
@@ -31,11 +31,7 @@ class Settings:
 
         size, rate = model.batch_size, model.learning_rate_init
         self.batch_size = None if size == "auto" else count(size, "batch_size", least=1)
-        self.rate = (
-            None
-            if rate is None
-            else number(rate, "learning_rate_init", positive=True, below=math.inf)
-        )
+        self.rate = checked_rate(rate, "learning_rate_init")
         self.schedule = choice(
             model.learning_rate, "learning_rate", ("constant", "invscaling", "adaptive")
         )

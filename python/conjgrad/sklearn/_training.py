@@ -17,7 +17,7 @@ FEW_ROWS = 100
 _LEAST_TO_HOLD_OUT = 20
 _MOST_HELD_OUT = 5_000
 _TEMPERS = 0.6 ** np.arange(8)  # factors on a classifier's output layer
-_BOLDNESS = 3  # of a rate that will be annealed, over one that will not
+_ANNEALED_RATE = 3  # times the rate that would be kept constant
 
 
 class Training:
@@ -26,12 +26,8 @@ class Training:
     def __init__(
         self, network: Network, settings: Settings, solver: str, memory: dict[str, Any]
     ) -> None:
-        self._network, self._settings, self._solver, self._memory = (
-            network,
-            settings,
-            solver,
-            memory,
-        )
+        self._network, self._settings = network, settings
+        self._solver, self._memory = solver, memory
         self._batched = solver in BATCH_SOLVERS
         self._classifies = "entropy" in network.loss
         self._verbose = settings.verbose
@@ -79,11 +75,11 @@ class Training:
             self._memory["weights"] = best_weights
 
     def for_as_long_as_helps(self, examples: Examples) -> None:
-        """Pilots train while a held-out error falls. Then all rows get their turn."""
+        """Pilots train while a held-out error falls. Then training takes all rows."""
         length, settled = (self._warm_up if self._batched else self._choose_length)(examples)
         passes = self._begin(examples)
         for step in range(length):
-            if not self._advance(passes, _BOLDNESS * (1 - (step + 0.5) / length)):
+            if not self._advance(passes, _ANNEALED_RATE * (1 - (step + 0.5) / length)):
                 break
         self._keep(passes)
         self.finished |= settled
@@ -111,12 +107,12 @@ class Training:
         return np.array([objective(self._tempered(weights, factor))[0] for factor in _TEMPERS])
 
     def _warm_up(self, examples: Examples) -> tuple[int, bool]:
-        """Epochs are dear, so the pilot's count: the rest go on from its best."""
+        """Epochs are costly, so the pilot's count: the rest go on from its best."""
         most = self._settings.max_iter
         kept, held = self._hold_out(examples, min(0.2, _MOST_HELD_OUT / len(examples)))
         pilot = self._begin(kept)
         patience = min(max(2_000 * self._settings.rows_per_batch(len(kept)) // len(kept), 3), 10)
-        length, weights, settled = self._fly(pilot, held, most - most // 4, patience)
+        length, weights, settled = self._run_pilot(pilot, held, most - most // 4, patience)
         self._memory.update(weights=weights, optimizer=pilot.state())
         return min(max(length // 3, 3), most - len(self.losses)), settled
 
@@ -129,14 +125,14 @@ class Training:
             trial = Training(self._network, self._settings, self._solver, memory)
             trial._verbose = False
             kept, held = trial._hold_out(examples, 0.2)
-            length, weights, settled = trial._fly(trial._begin(kept), held, most, 25)
+            length, weights, settled = trial._run_pilot(trial._begin(kept), held, most, 25)
             if self._classifies:
                 self._held_out_losses += self._tempered_losses(weights, held)
             lengths.append(length)
             spent += len(trial.losses)
         return min(round(1.25 * statistics.median(lengths)), most), settled
 
-    def _fly(
+    def _run_pilot(
         self, pilot: Steps | Epochs, held: Examples, most: int, patience: int
     ) -> tuple[int, Array, bool]:
         """The best number of passes, the weights then, and whether the error had levelled off."""
@@ -145,7 +141,7 @@ class Training:
         doubt = 1 + (1.5 if self._classifies else 0.2) / math.sqrt(len(held))
         errors, chosen, improved = [math.inf], (0, pilot.weights()), 0
         while (done := len(self.losses)) < most and done <= 1.5 * improved + patience:
-            going = self._advance(pilot, _BOLDNESS)
+            going = self._advance(pilot, _ANNEALED_RATE)
             if going and done > 10 and done % 4 and not self._batched:
                 continue
             error = self._error(weights := pilot.weights(), held)

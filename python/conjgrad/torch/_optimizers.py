@@ -1,12 +1,12 @@
 """PyTorch optimisers, stepped with a closure."""
 
-import math
+import copy
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from typing import Any
 
 import torch
-from conjgrad._base.arguments import UNLIMITED, count, number
+from conjgrad._base.arguments import count, number
 from conjgrad._base.checkpoints import FORMAT, check_format
 from conjgrad._base.extension import core
 from conjgrad._base.messages import explain
@@ -70,48 +70,47 @@ class Optimizer(torch.optim.Optimizer):  # type: ignore[misc]
 
     def _advance(self, group: dict[str, Any], closure: Callable[[], Any], loss: Any) -> None:
         problem, minimizer = self._resume(group, closure, loss)
-        minimizer.renew(core.Limits(count(group["max_iter"], "max_iter"), UNLIMITED, math.inf))
+        minimizer.renew(count(group["max_iter"], "max_iter"))
         problem.closure = closure
         try:
             if self._status in _STILL_GOING:
-                ending = minimizer.run(self._observer(group, minimizer), False)
-                self._status = Status(minimizer.finish(ending))
+                observer = self._observer(group, minimizer.outcome(self._status)["fun"])
+                ending = minimizer.run({"observer": observer})
+                self._status = Status(minimizer.finish(ending)["status"])
         finally:
             problem.closure = None
-            problem.place(minimizer.view_x())
-        sign = -1 if _maximizes(group) else 1
-        value, nit, nfev = sign * minimizer.value, minimizer.nit, minimizer.nfev + 1
-        message = explain(
-            self._status, self._gtol(group), value, minimizer.gradient_norm, nit, nfev
-        )
+            outcome = minimizer.outcome(self._status)
+            problem.place(outcome["x"])
+        # Multiplying copies the run's own arrays. The first call of the closure counts too.
+        sign, calls = -1 if _maximizes(group) else 1, outcome["nfev"] + 1
+        outcome |= {"fun": sign * outcome["fun"], "jac": sign * outcome["jac"]}
+        outcome |= {"x": 1 * outcome["x"], "nfev": calls, "njev": calls}
+        message = explain(outcome, self._gtol(group))
         if self._status == Status.STOPPED:
-            message = f"Reached max_eval or tolerance_change after {nit} steps, at {value:.6g}."
-        x, gradient = minimizer.copy_x(), minimizer.copy_gradient()
-        gradient = gradient if sign > 0 else -gradient
-        self.result = Result(self._status, message, value, x, gradient, nit, nfev, nfev, None)
+            message = "Reached max_eval or tolerance_change after {nit} steps, at {fun:.6g}."
+        self.result = Result._of(outcome, message.format_map(outcome))
 
     def _resume(
         self, group: dict[str, Any], closure: Callable[[], Any], loss: Any
     ) -> tuple[Problem, core.Minimizer]:
         """The run so far if it is still on the same function, and otherwise a new one."""
-        settings = self._method(group), self._gtol(group), _maximizes(group)
-        if self._run is not None:
-            problem, minimizer, old_settings = self._run
-            if settings == old_settings and problem.is_as_left(group["params"], loss, minimizer):
-                return problem, minimizer
+        method, gtol, maximize = self._method(group), self._gtol(group), _maximizes(group)
+        settings = method, gtol, maximize
 
-        problem = Problem(group["params"], loss, maximize=_maximizes(group))
+        def goes_on(problem: Problem, minimizer: core.Minimizer) -> bool:
+            return problem.is_as_left(group["params"], loss, minimizer.outcome(self._status))
+
+        if self._run is not None and self._run[2] == settings and goes_on(*self._run[:2]):
+            return self._run[:2]
+        problem = Problem(group["params"], loss, maximize=maximize)
+        # PyTorch's own state has no run, and is of no use here.
         saved = self.state.pop(group["params"][0], {})
-        saved = saved if "run" in saved else None  # PyTorch's own state is of no use here
-        minimizer = problem.minimizer(*settings[:2])
-        if (
-            saved
-            and problem.restore(minimizer, saved["run"])
-            and problem.is_as_left(group["params"], loss, minimizer)
-        ):
+        minimizer = problem.minimizer(method, gtol)
+        stored = saved.get("run")
+        if stored and problem.restore(minimizer, method, stored) and goes_on(problem, minimizer):
             self._status = Status(saved["status"])
         else:
-            minimizer = problem.minimizer(*settings[:2]) if saved else minimizer
+            minimizer = problem.minimizer(method, gtol) if stored else minimizer
             minimizer.start()
             self._status = Status.MAX_ITERATIONS
         self._run = problem, minimizer, settings
@@ -127,9 +126,7 @@ class Optimizer(torch.optim.Optimizer):  # type: ignore[misc]
     def _gtol(self, group: dict[str, Any]) -> float | None:
         return None
 
-    def _observer(
-        self, group: dict[str, Any], minimizer: core.Minimizer
-    ) -> Callable[[], bool] | None:
+    def _observer(self, group: dict[str, Any], last: float) -> Callable[..., bool] | None:
         return None
 
     # The state lives in the core. It becomes tensors and numbers only when it is asked for.
@@ -138,7 +135,7 @@ class Optimizer(torch.optim.Optimizer):  # type: ignore[misc]
         if self._run is None:
             return dict(self.state)
         problem, minimizer, _ = self._run
-        saved = {"format": FORMAT, "status": int(self._status), "run": problem.export(minimizer)}
+        saved = {"format": FORMAT, "status": int(self._status), "run": problem.save(minimizer)}
         return {self.param_groups[0]["params"][0]: saved}
 
     def state_dict(self) -> dict[str, Any]:
@@ -154,7 +151,13 @@ class Optimizer(torch.optim.Optimizer):  # type: ignore[misc]
             for group in state_dict["param_groups"]
         ):
             raise ValueError("the state is from another kind of optimiser")
-        super().load_state_dict(state_dict)
+        for saved in state_dict["state"].values():
+            check_format(saved)
+        # PyTorch would garble the text in a state, and round its tensors as the parameters are.
+        super().load_state_dict({**state_dict, "state": {}})
+        for saved in state_dict["state"].values():
+            if "run" in saved:
+                self.state[self.param_groups[0]["params"][0]] = copy.deepcopy(saved)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "state": self._exported()}
@@ -214,22 +217,14 @@ class LBFGS(Optimizer):
     def _gtol(self, group: dict[str, Any]) -> float | None:
         return max(float(group["tolerance_grad"]), 0.0)
 
-    def _observer(
-        self, group: dict[str, Any], minimizer: core.Minimizer
-    ) -> Callable[[], bool] | None:
-        last = minimizer.value
-
-        def go_on() -> bool:
+    def _observer(self, group: dict[str, Any], last: float) -> Callable[..., bool] | None:
+        def go_on(nit: int, nfev: int, value: float, gradient_norm: float, *_: object) -> bool:
             nonlocal last
-            change, last = abs(minimizer.value - last), minimizer.value
-            met = (
-                minimizer.gradient_norm <= group["tolerance_grad"]
-                or minimizer.nit == group["max_iter"]
-            )
-            # If so, the core's own checks come next, and name the ending.
+            change, last = abs(value - last), value
+            # If either is met, the core's own checks come next, and name the ending.
+            met = gradient_norm <= group["tolerance_grad"] or nit == group["max_iter"]
             return bool(
-                met
-                or (change >= group["tolerance_change"] and minimizer.nfev + 1 < group["max_eval"])
+                met or (change >= group["tolerance_change"] and nfev + 1 < group["max_eval"])
             )
 
         return go_on

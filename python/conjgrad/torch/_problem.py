@@ -1,13 +1,14 @@
 """A closure and its parameters, as a function of one flat vector."""
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from conjgrad._base import checkpoints
 from conjgrad._base.extension import core
-from conjgrad._minimize.methods import Method
-from conjgrad._minimize.minimizer import new_minimizer
+from conjgrad._minimize.methods import Method, for_core
 from conjgrad._spaces.device import DeviceSpace, is_foreign
 
 
@@ -17,6 +18,12 @@ def _real(tensor: Any) -> Any:
 
 def _tensor(array: Any) -> Any:
     return array if torch.is_tensor(array) else torch.from_numpy(array)
+
+
+def _map_arrays(convert: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _map_arrays(convert, item) for name, item in value.items()}
+    return convert(value) if hasattr(value, "shape") else value
 
 
 def _moving(parameters: list[Any]) -> list[Any]:
@@ -52,46 +59,43 @@ class Problem:
         return [(id(p), p.shape, p.dtype, p.device) for p in parameters]
 
     def minimizer(self, method: Method, gtol: float | None) -> core.Minimizer:
-        source = core.Callbacks(self._evaluate, True, core.Arguments((), None))
         x = self._for_core(self._gather(self._parameters))
+        options = {"method": for_core(method), "gtol": gtol, "end_evaluated": True}
         device = DeviceSpace(x) if is_foreign(x) else None
-        placement = core.Placement(torch.get_num_threads(), device)
-        return new_minimizer(x, source, method, placement=placement, gtol=gtol, end_evaluated=True)
+        placement = {"threads": torch.get_num_threads(), "device": device}
+        return core.Minimizer(x, (self._evaluate, True, (), None), options, placement)
 
     def place(self, x: Any) -> None:
         for parameter, piece in zip(self._parameters, self._split(_tensor(x)), strict=True):
             _real(parameter).copy_(piece)
 
-    def is_as_left(self, parameters: list[Any], loss: Any, minimizer: core.Minimizer) -> bool:
+    def is_as_left(self, parameters: list[Any], loss: Any, left: dict[str, Any]) -> bool:
         """Whether the closure has just given what the run last saw, at the same point."""
         if self._describe(_moving(parameters)) != self._layout:
             return False
         # Not every kernel sums in the same order twice.
         tolerance = 100 * torch.finfo(self._flat.dtype).eps
-        if not math.isclose(self._value(loss), minimizer.value, rel_tol=tolerance):
+        if not math.isclose(self._value(loss), left["fun"], rel_tol=tolerance):
             return False
-        pieces = self._split(_tensor(minimizer.view_x()))
+        pieces = self._split(_tensor(left["x"]))
         if not all(
             torch.equal(_real(p), piece.to(_real(p).dtype))
             for p, piece in zip(self._parameters, pieces, strict=True)
         ):
             return False
-        change = self._gradient().sub_(_tensor(minimizer.view_gradient())).abs_().max()
-        return bool(change <= math.sqrt(tolerance) * minimizer.gradient_norm)
+        change = self._gradient().sub_(_tensor(left["jac"])).abs_().max()
+        return bool(change <= math.sqrt(tolerance) * left["gradient_norm"])
 
-    def export(self, minimizer: core.Minimizer) -> dict[str, Any]:
-        state = minimizer.export_state().items()
-        return {name: value if isinstance(value, list) else _tensor(value) for name, value in state}
+    def save(self, minimizer: core.Minimizer) -> Any:
+        return _map_arrays(_tensor, checkpoints.save(minimizer))
 
-    def restore(self, minimizer: core.Minimizer, saved: dict[str, Any]) -> bool:
-        """Returns False if the state is that of another method or model."""
-        state = {
-            name: value if isinstance(value, list) else self._for_core(value.to(self._flat))
-            for name, value in saved.items()
-        }
+    def restore(self, minimizer: core.Minimizer, method: Method, saved: dict[str, Any]) -> bool:
+        """Returns False, with a warning, if the state is that of another method or model."""
+        stored = _map_arrays(lambda tensor: self._for_core(tensor.to(self._flat)), saved)
         try:
-            minimizer.import_state(state)
-        except ValueError:
+            checkpoints.restore(minimizer, stored, for_core(method)["name"], self._flat)
+        except ValueError as error:
+            warnings.warn(f"The optimiser starts afresh, since {error}.", stacklevel=7)
             return False
         return True
 

@@ -1,0 +1,108 @@
+#include "api/catalogue.hpp"
+
+#include "precond/automatic.hpp"
+
+namespace conjgrad {
+
+template <class Function>
+struct Entry {
+  std::string_view name;
+  Function* function;
+};
+
+// An entry also declares its function, so a new part needs no header.
+#define ENTRY(Function, name, function) \
+  Entry<Function> {                     \
+    name, [] {                          \
+      extern Function function;         \
+      return &function;                 \
+    }()                                 \
+  }
+
+const std::array kDirections{
+    ENTRY(MakeDirection, "cg", conjugate_gradient),
+    ENTRY(MakeDirection, "sd", steepest_descent),
+    ENTRY(MakeDirection, "lbfgs", lbfgs),
+};
+
+const std::array kPreconditioners{
+    ENTRY(MakePreconditioner, "jacobi", jacobi),  // first, as "auto" starts with it
+    ENTRY(MakePreconditioner, "ic", incomplete_cholesky),
+};
+
+const std::array kStoppingRules{
+    ENTRY(StoppingTest, "gtol", gtol),
+};
+
+const std::array kKrylovMethods{
+    ENTRY(MakeKrylovMethod, "cg", linear_cg),
+    ENTRY(MakeKrylovMethod, "sd", linear_steepest_descent),
+};
+
+#undef ENTRY
+
+namespace {
+
+const auto& find(const auto& entries, std::string_view name, const std::string& kind) {
+  for (const auto& entry : entries) {
+    if (entry.name == name) return entry;
+  }
+  throw std::invalid_argument("there is no " + kind + " named '" + std::string(name) + "'");
+}
+
+std::vector<std::string_view> names_of(const auto& entries,
+                                       std::vector<std::string_view> names = {}) {
+  for (const auto& entry : entries) names.push_back(entry.name);
+  return names;
+}
+
+}  // namespace
+
+MakeDirection named_beta, lbfgs;
+
+// With no beta it is L-BFGS on three steps; or on more while they fit in 64 KB, and so cost less
+// than a call into Python.
+std::unique_ptr<Direction> conjugate_gradient(Iterate& here, const DirectionOptions& options) {
+  if (options.beta) return named_beta(here, options);
+  const Index size = here.space.size();
+  const int memory = std::max<Index>(3, std::min<Index>({size + 8, 24, 4096 / size}));
+  return lbfgs(here, {options.preconditioner, options.restarts, {}, memory});
+}
+
+std::vector<std::string_view> direction_names() { return names_of(kDirections); }
+std::vector<std::string_view> preconditioner_names() {
+  return names_of(kPreconditioners, {"auto"});
+}
+
+std::unique_ptr<Direction> make_direction(const Method& method, Iterate& here,
+                                          VectorFunction preconditioner) {
+  const Restarts restarts{std::max<Index>(method.restart, 0),
+                          method.restart == Method::kAutomatic && method.name == "cg"};
+  return find(kDirections, method.name, "method")
+      .function(here, {std::move(preconditioner), restarts, method.beta, method.memory});
+}
+
+std::unique_ptr<Preconditioner> make_preconditioner(std::string_view name) {
+  if (name == "auto") {
+    std::vector<std::unique_ptr<Preconditioner>> candidates;
+    for (const auto& entry : kPreconditioners)
+      candidates.push_back(make_preconditioner(entry.name));
+    return std::make_unique<AutomaticPreconditioner>(std::move(candidates));
+  }
+  const auto& entry = find(kPreconditioners, name, "preconditioner");
+  auto made = entry.function();
+  made->name = entry.name;
+  return made;
+}
+
+StoppingRule make_stopping_rule(const Stop& stop) {
+  return [test = find(kStoppingRules, stop.rule, "stopping rule").function,
+          tolerance = stop.tolerance](const Iterate& here) { return test(here, tolerance); };
+}
+
+std::unique_ptr<KrylovMethod> make_krylov_method(std::string_view name,
+                                                 const KrylovProblem& problem) {
+  return find(kKrylovMethods, name, "method").function(problem);
+}
+
+}  // namespace conjgrad

@@ -1,0 +1,21 @@
+// The interchangeable parts, by name. Each function throws std::invalid_argument for another name.
+#pragma once
+
+#include "api/options.hpp"
+#include "krylov/krylov_method.hpp"
+
+namespace conjgrad {
+
+std::vector<std::string_view> direction_names();
+std::unique_ptr<Direction> make_direction(const Method& method, Iterate& here,
+                                          VectorFunction preconditioner);
+
+// The first is "auto", which chooses among the rest.
+std::vector<std::string_view> preconditioner_names();
+std::unique_ptr<Preconditioner> make_preconditioner(std::string_view name);
+
+StoppingRule make_stopping_rule(const Stop& stop);
+std::unique_ptr<KrylovMethod> make_krylov_method(std::string_view name,
+                                                 const KrylovProblem& problem);
+
+}  // namespace conjgrad

@@ -1,0 +1,162 @@
+#include "api/fit.hpp"
+
+#include "api/minimize.hpp"
+#include "base/pool.hpp"
+
+namespace conjgrad {
+namespace {
+
+constexpr Index kConfirmingSteps = 100;
+
+double largest(Numbers v) {
+  return std::abs(std::ranges::max(v, {}, [](double a) { return std::abs(a); }));
+}
+
+class Fitter {
+ public:
+  Fitter(Space& space, Residuals& residuals, LossOptions loss, const Options& options,
+         const Context& context, const FitReport& report)
+      : space_(space),
+        residuals_(residuals),
+        loss_(loss),
+        options_(options),
+        context_(context),
+        report_(report),
+        schedule_(options, space.size()),
+        calls_per_batch_(residuals.has_jacobian() ? 1 : 1 + 2 * space.size()) {}
+
+  Outcome by_gauss_newton(const Vector& x0, const Callback& callback) {
+    require(!options_.stop || options_.stop->rule == "gtol",
+            "Gauss-Newton offers no rule but gtol");
+    Budget budget(schedule_.limits, context_.interrupt);
+    const auto fit =
+        start(x0, budget, options_.stop ? std::optional(options_.stop->tolerance) : std::nullopt);
+    const auto progress = [&] {
+      return Progress{.value = fit->cost(),
+                      .gradient_norm = largest(fit->gradient()),
+                      .planned = schedule_.planned.value_or(0),
+                      .budget = &budget,
+                      .x = [&] { return as_vector(fit->x()); },
+                      .gradient = [&] { return as_vector(fit->gradient()); }};
+    };
+    outcome_.status = schedule_.name(
+        observed_run(*fit, budget, callback, options_.history, outcome_.history, progress));
+    outcome_.iterations = budget.iterations;
+    count(budget);
+    take(*fit, true);
+    return outcome_;
+  }
+
+  Outcome by_descent(const Vector& x0, const Callback& callback) {
+    const Index held_back = calls_per_batch_ * schedule_.per_epoch;  // for `measure`
+    if (options_.maxfev < 2 * held_back) {
+      throw std::invalid_argument("maxfev is below the " + std::to_string(2 * held_back) +
+                                  " calls that this fit must make");
+    }
+    Options descent = options_;
+    descent.maxfev -= held_back;
+    if (descent.stop && schedule_.batches) descent.stop->tolerance /= options_.rows;  // of a mean
+    const auto cost = [&](Budget& budget) {
+      return sum_of_squares(space_, residuals_, budget, loss_);
+    };
+    Minimizer minimizer(space_, cost, x0, descent, context_);
+    minimizer.start();
+    outcome_ = minimizer.outcome(minimizer.finish(minimizer.run(callback)));
+    measure();
+    const Status status = outcome_.status;
+    const bool stuck = status == Status::precision_limit || status == Status::not_finite;
+    if (!options_.stop && (status == Status::converged || (stuck && !schedule_.batches))) {
+      outcome_.status = confirm(status);
+    }
+    return outcome_;
+  }
+
+ private:
+  // A descent keeps only the gradient, so one more pass finds the residuals and Jacobian.
+  void measure() {
+    std::optional<RowOrder> order;
+    if (const auto& batches = schedule_.batches)
+      order.emplace(BatchOptions{batches->rows, batches->size, {}});
+    for (Index left = schedule_.per_epoch; left-- > 0;) {
+      if (order) residuals_.select(order->next());
+      Budget budget({.evaluations = calls_left() - left * calls_per_batch_}, context_.interrupt);
+      take(*start(outcome_.x, budget), left + 1 == schedule_.per_epoch);
+      count(budget);
+    }
+  }
+
+  // A descent can miss a direction of very low curvature, or doubt a minimum. Gauss-Newton does
+  // neither. If it finds otherwise than the descent, its point becomes the answer.
+  Status confirm(Status ending) {
+    using enum Status;
+    if (calls_left() < calls_per_batch_) return max_evaluations;
+    residuals_.select({});
+    Budget budget({kConfirmingSteps, calls_left(), options_.maxtime - clock_.seconds()},
+                  context_.interrupt);
+    const auto fit = start(outcome_.x, budget);
+    Status verdict = run(*fit, budget);
+    count(budget);
+    const bool missed = fit->cost() < (1 - 1e-4) * outcome_.value;
+    if (verdict == converged && !fit->full_rank()) {
+      verdict = ending;  // it cannot tell a plateau from parameters that never mattered
+    } else if (verdict == max_iterations || verdict == precision_limit || verdict == not_finite) {
+      verdict = missed ? precision_limit : ending;
+    }
+    if (missed || verdict != ending) take(*fit, true);
+    return verdict;
+  }
+
+  std::unique_ptr<Fit> start(const Vector& x, Budget& budget, std::optional<double> gtol = {}) {
+    return gauss_newton(residuals_, budget, HostEntries(space_, x).read(),
+                        {loss_, gtol, context_.threads});
+  }
+
+  // Adds a batch of rows to the outcome.
+  void take(const Fit& fit, bool first) {
+    const Vector gradient = as_vector(fit.gradient());
+    if (!first) space_.place(gradient, outcome_.gradient, 1, gradient);
+    outcome_.x = as_vector(fit.x());
+    outcome_.value = fit.cost() + (first ? 0 : outcome_.value);
+    outcome_.gradient = gradient;
+    outcome_.gradient_norm = largest(HostEntries(space_, gradient).read());
+    pool::park();
+    report_(fit, first);
+  }
+
+  void count(const Budget& budget) {
+    outcome_.evaluations += budget.values;
+    outcome_.gradients += budget.gradients;
+  }
+  Index calls_left() const { return options_.maxfev - outcome_.evaluations; }
+
+  Vector as_vector(Numbers values) {
+    const Vector out = space_.allocate();
+    HostEntries(space_, out).write(values);
+    return out;
+  }
+
+  Space& space_;
+  Residuals& residuals_;
+  const LossOptions loss_;
+  const Options& options_;
+  const Context& context_;
+  const FitReport& report_;
+  const Schedule schedule_;
+  const Index calls_per_batch_;
+  const Budget clock_;
+  Outcome outcome_{};
+};
+
+}  // namespace
+
+Outcome least_squares(Space& space, Residuals& residuals, const Vector& x0, LossOptions loss,
+                      const Options& options, const Context& context, const FitReport& report,
+                      const Callback& callback) {
+  require(!options.bounds && !options.preconditioner,
+          "a fit takes no bounds and no preconditioner");
+  residuals.single_x = !is_double(space.epsilon());
+  Fitter fitter(space, residuals, loss, options, context, report);
+  return options.method ? fitter.by_descent(x0, callback) : fitter.by_gauss_newton(x0, callback);
+}
+
+}  // namespace conjgrad

@@ -1,0 +1,44 @@
+#include "base/cpu.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <stdexcept>
+#include <string>
+#include <thread>
+
+namespace conjgrad {
+
+std::string_view instruction_set() {
+  static const std::string_view chosen = [] {
+    bool avx2 = false, avx512 = false;
+#ifdef __x86_64__
+    avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    avx512 = avx2 && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+#endif
+    const std::string_view sets[] = {"baseline", "avx2", "avx512"};
+    const int widest = avx2 + avx512;
+    const char* const wanted = std::getenv("CONJGRAD_ISA");
+    if (!wanted || !*wanted) return sets[widest];
+    if (const auto found = std::ranges::find(sets, wanted); found <= sets + widest) return *found;
+    throw std::invalid_argument("CONJGRAD_ISA is '" + std::string(wanted) +
+                                "', but this processor runs up to " + std::string(sets[widest]));
+  }();
+  return chosen;
+}
+
+int default_threads() {
+  const int cores = [] {
+#ifdef __linux__
+    if (cpu_set_t mask; sched_getaffinity(0, sizeof mask, &mask) == 0) return CPU_COUNT(&mask);
+#endif
+    return std::max<int>(std::thread::hardware_concurrency(), 1);
+  }();
+  // The variable may list a count for each level of nesting; the first is the outermost.
+  const char* const setting = std::getenv("OMP_NUM_THREADS");
+  const long most = setting ? std::strtol(setting, nullptr, 10) : 0;
+  return most > 0 ? std::min<long>(cores, most) : cores;
+}
+
+}  // namespace conjgrad

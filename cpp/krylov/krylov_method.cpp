@@ -1,0 +1,169 @@
+#include "krylov/krylov_method.hpp"
+
+#include "matrix/matrix.hpp"
+
+namespace conjgrad {
+
+KrylovMethod::KrylovMethod(const KrylovProblem& problem)
+    : problem_(problem),
+      space_(problem.space),
+      correction_(space_.allocate()),
+      residual_(space_.allocate()) {
+  b_norm_ = confirmed_norm_ = measure(nullptr);
+  // rtol may be infinite, and the norm of b may overflow where the tolerance does not.
+  if (b_norm_ != 0) {
+    tolerance_ = std::max(problem.rtol * std::sqrt(squares_.plain) / scale_, problem.atol);
+  }
+  if (problem.x0 && b_norm_ != 0) confirmed_norm_ = measure(confirmed_ = space_.clone(problem.x0));
+  if (!std::isfinite(squares_.plain)) pending_failure_ = Status::not_finite;
+  const Matrix* const entries = problem.A.entries();
+  if (entries && entries->survey.bad_diagonal >= 0 && !problem.allow_indefinite) {
+    pending_failure_ = Status::indefinite_matrix;
+  }
+  target_ = tolerance_;
+  least_norm_ = confirmed_norm_;
+  marks_.fill({0, least_norm_});
+}
+
+// Sets the residual to that of x, scaled to about 1, and returns its true norm.
+double KrylovMethod::measure(const Vector& x) {
+  // A first scaling, lest a small residual underflow before it is measured.
+  scale_ = unit_for(space_.norm_inf(problem_.b));
+  if (!x) {
+    space_.sum(residual_, {{{scale_, &problem_.b}}});
+  } else {
+    problem_.A.residual(space_, residual_, problem_.b, x, scale_);
+    const double unit =
+        std::min(unit_for(space_.norm_inf(residual_)), 0x1p1023 / std::max(scale_, 1.0));
+    space_.sum(residual_, {{{unit, &residual_}}});
+    scale_ *= unit;
+  }
+  squares_.plain = space_.dot(residual_, residual_);
+  refinement_steps_ = 0;
+  return residual_norm();
+}
+
+bool KrylovMethod::step() {
+  if (refinement_steps_ == 0) {
+    M_ = &problem_.M.prepare(problem_.A);
+    if (!correction_) correction_ = space_.allocate();
+    space_.fill(correction_, 0);
+    begin();
+    // Below this, the updated residual is all rounding.
+    target_ = std::max(target_, space_.epsilon() * std::min(confirmed_norm_, 0x1p1023));
+    snapshot_norm_ = confirmed_norm_;
+    next_snapshot_ = 4;
+  }
+  if (!iterate()) return false;
+  ++steps_;
+  least_norm_ = std::min(least_norm_, residual_norm());
+
+  // At geometric intervals, so that the copies cost next to nothing.
+  if (++refinement_steps_ >= next_snapshot_ && residual_norm() < 0.9 * snapshot_norm_) {
+    if (!snapshot_) snapshot_ = space_.allocate();
+    write_correction(snapshot_);
+    snapshot_norm_ = residual_norm();
+    next_snapshot_ = 1 + 7 * refinement_steps_ / 4;
+  }
+  return true;
+}
+
+std::optional<Status> KrylovMethod::check() {
+  const std::optional<Status> failure = std::exchange(pending_failure_, std::nullopt);
+  if (refinement_steps_ == 0 && confirmed_norm_ <= tolerance_ && std::isfinite(confirmed_norm_)) {
+    return Status::converged;
+  }
+  if (failure && failure != Status::inconsistent) return failure;
+  if (refinement_steps_ == 0) return failure;
+
+  if (!std::isfinite(squares_.plain)) return Status::not_finite;
+  if (!failure && residual_norm() > target_) {
+    // A restart would keep a residual that has risen far above its least.
+    const bool near_least = residual_norm() < 30 * least_norm_ || least_norm_ > confirmed_norm_ / 2;
+    if (steps_ >= next_forecast_ && near_least && report_forecast(steps_left())) {
+      end_refinement(Keep::newer);
+      spectrum.clear();
+    }
+    return std::nullopt;
+  }
+
+  const double before = confirmed_norm_;
+  const bool improved = end_refinement(Keep::better);
+  if (confirmed_norm_ <= tolerance_) return Status::converged;
+  misses_ = confirmed_norm_ < 0.8 * before ? 0 : misses_ + 1;
+  if (!improved || misses_ == 2) {
+    // What is left of b may be no more than its rounding.
+    const bool substantial = confirmed_norm_ > 1000 * space_.epsilon() * b_norm_;
+    return singular_ && substantial ? Status::inconsistent : Status::stagnation;
+  }
+  target_ = std::max(tolerance_ / 4, confirmed_norm_ / 1000);
+  return std::nullopt;
+}
+
+// By the recent rate of convergence.
+double KrylovMethod::steps_left() {
+  const auto [then, norm_then] = marks_[0];
+  const double rate = std::log(norm_then / least_norm_) / (steps_ - then);
+  const double by_rate = std::log(least_norm_ / target_) / rate;
+  marks_ = {marks_[1], {steps_, least_norm_}};
+  next_forecast_ = steps_ + 2 + steps_ / 3;
+  // CG converges superlinearly, so a slow rate is believed only so far.
+  return std::fmin(std::max(by_rate, 0.0), 8.0 * steps_);
+}
+
+// Returns whether the preconditioner has changed.
+bool KrylovMethod::report_forecast(double left) {
+  const Forecast forecast{steps_ - std::exchange(forecast_at_, steps_), left};
+  problem_.A.adapt(forecast);
+  return problem_.M.adapt(problem_.A, forecast);
+}
+
+void KrylovMethod::write_x(const Vector& out) {
+  if (refinement_steps_ > 0) {
+    write_correction(out);
+    if (confirmed_) space_.place(out, confirmed_, 1, out);
+  } else {
+    confirmed_ ? space_.copy(out, confirmed_) : space_.fill(out, 0);
+  }
+}
+
+// Recomputes the residual at the present x, and returns whether that x has become the confirmed
+// one. If it has not, the run must end.
+bool KrylovMethod::end_refinement(Keep keep) {
+  write_x(correction_);
+  const double norm = measure(correction_);
+  if (keep == Keep::newer ? std::isfinite(norm) : norm < confirmed_norm_) {
+    // The snapshot corrects the old x, so it is now of no use.
+    std::swap(confirmed_, correction_);
+    if (!correction_) correction_ = snapshot_;
+    snapshot_ = nullptr;
+    confirmed_norm_ = norm;
+    return true;
+  }
+  if (snapshot_) try_snapshot();
+  return false;
+}
+
+void KrylovMethod::try_snapshot() {
+  if (confirmed_) space_.place(snapshot_, confirmed_, 1, snapshot_);
+  const double norm = measure(snapshot_);
+  if (!(norm < confirmed_norm_)) return;
+  std::swap(confirmed_, snapshot_);
+  confirmed_norm_ = norm;
+}
+
+Status KrylovMethod::finish(Status status) {
+  // Each step lowers the error in A's own norm, even where it raises the residual.
+  const bool sound =
+      status == Status::max_iterations || status == Status::max_time || status == Status::stopped;
+  if (refinement_steps_ > 0) end_refinement(sound ? Keep::newer : Keep::better);
+  if (!confirmed_ || (status == Status::inconsistent && confirmed_norm_ > b_norm_)) {
+    space_.fill(confirmed_ = residual_, 0);
+    confirmed_norm_ = b_norm_;
+  }
+  report_forecast(0);
+  const bool passes = sound && status != Status::stopped && confirmed_norm_ <= tolerance_;
+  return passes ? Status::converged : status;
+}
+
+}  // namespace conjgrad

@@ -1,0 +1,115 @@
+#include "matrix/matrix.hpp"
+
+#include "base/status.hpp"
+#include "matrix/layouts/plans.hpp"
+#include "vector/host_space.hpp"
+
+namespace conjgrad {
+namespace {
+
+template <class Given, class S = Given::Scalar>
+class Stored final : public Matrix {
+ public:
+  Stored(const Given& matrix, int threads) : matrix_(matrix), given_(as_given(matrix)) {
+    survey = given_->survey(threads);
+    read_diagonal();
+    if (!one_triangle()) given_->use_both_triangles();
+  }
+
+  Product apply(const Vector& v, const Vector& spare) override {
+    return {spare,
+            in_use().multiply(conjgrad::entries<S>(spare), conjgrad::entries<S>(v), threads)};
+  }
+
+  void residual(Space&, const Vector& out, const Vector& b, const Vector& x,
+                double scale) override {
+    using conjgrad::entries;
+    given_->residual(entries<S>(out), entries<S>(b), entries<S>(x), scale, threads);
+  }
+
+  std::string_view layout() const override { return in_use().name(); }
+  double product_cost() const override { return in_use().cost(); }
+
+  // Earlier solves are the best guess at those to come.
+  void adapt(Forecast forecast) override {
+    steps_ += forecast.taken;
+    if (considered_layouts_ || forecast.left == 0) return;
+    if (forecast.left + steps_ > kStepsToConvert) convert({});
+  }
+
+  bool convert([[maybe_unused]] std::string_view name) override {
+    considered_layouts_ = true;
+    if constexpr (std::is_base_of_v<CsrPattern, Given> && !kComplex<S>) {
+      Plan<S> best{name.empty() ? given_->cost() : std::numeric_limits<double>::max()};
+      const auto consider = [&](std::string_view candidate, const auto& plan_for) {
+        if (!name.empty() && name != candidate) return;
+        if (Plan<S> plan = plan_for(); plan.cost < best.cost) best = std::move(plan);
+      };
+      if (one_triangle()) {
+        consider("blocks2", [&] { return plan_blocks<S, 2>(matrix_); });
+        consider("blocks3", [&] { return plan_blocks<S, 3>(matrix_); });
+        consider("diagonals", [&] { return plan_diagonals(matrix_, best.cost, threads); });
+      }
+      // Slices take a pass to plan, which is skipped if their bytes alone lose. Mirroring them
+      // gains nothing in cache.
+      const double bytes = (sizeof(S) + 2.0) * matrix_.entries();
+      if (one_triangle() && (bytes > kCacheBytes || !name.empty()) &&
+          best.cost > 6.5 * matrix_.entries()) {
+        consider("mirrored slices",
+                 [&] { return plan_mirrored_slices(matrix_, survey.diagonal.data(), threads); });
+      }
+      if (best.cost > bytes) {
+        consider("slices", [&] { return plan_slices(matrix_, threads); });
+      }
+      if (best.build) converted_ = best.build(threads);
+      return best.build != nullptr;
+    }
+    return false;
+  }
+
+ private:
+  // A conversion costs from 5 to 25 steps, and then saves from a quarter to two thirds of each.
+  static constexpr double kStepsToConvert = 40;
+
+  Layout<S>& in_use() const { return converted_ ? *converted_ : *given_; }
+
+  // A row of zeros may belong to a semidefinite matrix.
+  void read_diagonal() {
+    const std::span<const double> diagonal(survey.diagonal.data(), matrix_.rows);
+    survey.least_diagonal = std::ranges::min(diagonal);
+    survey.largest_diagonal = std::max(0.0, std::ranges::max(diagonal));
+    for (Index i = 0; survey.least_diagonal <= 0 && i < matrix_.rows; ++i) {
+      const auto empty = [&] {
+        return std::ranges::all_of(matrix_.row(i), [](S a) { return a == S{}; });
+      };
+      if (diagonal[i] < 0 || (diagonal[i] == 0 && !empty())) survey.bad_diagonal = i;
+      if (survey.bad_diagonal >= 0) return;
+    }
+  }
+
+  // Whether steps may read one triangle. A larger asymmetry would take refinements to remove.
+  bool one_triangle() const {
+    return survey.asymmetry.size <= 16 * std::numeric_limits<Real<S>>::epsilon();
+  }
+
+  Given matrix_;
+  std::unique_ptr<GivenLayout<S>> given_;
+  std::unique_ptr<Layout<S>> converted_;
+  bool considered_layouts_ = false;
+  Index steps_ = 0;  // over all solves
+};
+
+}  // namespace
+
+std::unique_ptr<Matrix> Matrix::of(const View& view, int threads) {
+  const auto store = [&]<class Given>(const Given& given) -> std::unique_ptr<Matrix> {
+    require(given.rows > 0, "A has no rows");
+    return std::make_unique<Stored<Given>>(given, threads);
+  };
+  auto matrix = std::visit(store, view);
+  matrix->view = view;
+  matrix->threads = threads;
+  return matrix;
+}
+
+}  // namespace conjgrad

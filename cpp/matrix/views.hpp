@@ -1,0 +1,41 @@
+// Views of someone else's matrices.
+#pragma once
+
+#include <span>
+
+#include "base/scalar.hpp"
+
+namespace conjgrad {
+
+using Column = std::int32_t;
+
+// Row i has its entries from starts[i] up to starts[i + 1].
+struct CsrPattern {
+  Index rows = 0;
+  Index columns = 0;
+  const Index* starts = nullptr;
+  const Column* indices = nullptr;
+
+  Index entries() const { return starts[rows]; }
+};
+
+// Compressed sparse rows.
+template <class S>
+struct Csr : CsrPattern {
+  using Scalar = S;
+  const S* values = nullptr;
+
+  std::span<const S> row(Index i) const { return {values + starts[i], values + starts[i + 1]}; }
+};
+
+// Square, in row-major order.
+template <class S>
+struct DenseView {
+  using Scalar = S;
+  Index rows = 0;
+  const S* values = nullptr;
+
+  std::span<const S> row(Index i) const { return {values + i * rows, values + (i + 1) * rows}; }
+};
+
+}  // namespace conjgrad
