@@ -17,7 +17,10 @@ find_package(Eigen3 3.4 CONFIG REQUIRED PATH_SUFFIXES cmeel.prefix/share/eigen3/
 
 # Two kernels that form the same point must round alike, so the compiler may not fuse at will.
 add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno -fopenmp-simd)
-add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>) # it misfires on unity builds
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # The warning misfires on unity builds, whose time goes partly into collecting garbage.
+  add_compile_options(-Wno-subobject-linkage --param=ggc-min-heapsize=1000000)
+endif()
 include_directories(cpp)
 if(CONJGRAD_SANITIZE)
   add_compile_options(-fsanitize=${CONJGRAD_SANITIZE} -fno-sanitize-recover=all)
@@ -40,6 +43,7 @@ set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl)
 set(kernel_sets baseline)
 set(network_sets baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(flags_baseline -O2) # few such processors need it, and -O3 takes far longer to build
   list(APPEND kernel_sets avx2)
   list(APPEND network_sets avx2 avx512) # only networks are bound by arithmetic, and gain from it
 endif()
