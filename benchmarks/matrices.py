@@ -6,11 +6,11 @@ from itertools import product
 
 import numpy as np
 import scipy.io
+from scipy import sparse
 from scipy.ndimage import gaussian_filter
 from scipy.spatial import Delaunay, KDTree
 
 from problems import Array, data_folder
-from scipy import sparse
 
 Matrix = sparse.csr_array
 

@@ -5,10 +5,10 @@ from itertools import count
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
 from conjgrad import least_squares, minimize, solve
-from scipy import sparse
 from surfaces import FAST, KINDS, SLOW, assert_describes_one_point, scaled, soft_bowl, spd_matrix
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

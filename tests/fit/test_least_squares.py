@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from numpy import exp
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize, sparse
 from scipy.sparse.linalg import LinearOperator
 
 import nist
 from conjgrad import GaussNewton, Status, least_squares, minimize
-from scipy import optimize, sparse
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*encountered")
 

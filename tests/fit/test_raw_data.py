@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import optimize, special, stats
 
 from conjgrad import Status, least_squares, minimize
-from scipy import optimize, special, stats
 from surfaces import drift, half_square
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

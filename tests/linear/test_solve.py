@@ -7,11 +7,11 @@ from itertools import islice, pairwise
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
 from conjgrad import CG, LinearSystem, Status, SteepestDescent, solve
 from reference import linear
-from scipy import sparse
 from surfaces import cosines, spd_matrix
 from systems import (
     PUBLIC,

@@ -5,11 +5,11 @@ import copy
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
 import conjgrad.scipy
 from conjgrad import LinearSystem, Status, solve
-from scipy import sparse
 from surfaces import spd_matrix
 from systems import assert_same_solve, assert_solves, gram, laplacian, normal, public, residual_norm
 

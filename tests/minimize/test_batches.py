@@ -5,10 +5,10 @@ import numpy as np
 import pandas
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from conjgrad import Adam, GradientDescent, Network, Status, least_squares, minimize
 from reference import batches as reference
-from scipy import sparse
 from surfaces import rosenbrock
 
 RANDOM = np.random.default_rng(0)

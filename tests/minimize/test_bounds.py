@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize
 
 from conjgrad import CG, Adam, GradientDescent, Network, Status, minimize
-from scipy import optimize
 from surfaces import FAST, SLOW, half_square, rosenbrock, spd_matrix
 
 

@@ -5,11 +5,11 @@ import numpy as np
 import pandas
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse, special
 
 from conjgrad import GradientDescent, Network, check_gradient, minimize
 from interrupts import ctrl_c_delay
 from reference.network import ACTIVATIONS, LOSSES, forward, loss_and_gradient
-from scipy import sparse, special
 
 
 def examples(net, rows, seed=0):

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import scipy.sparse.linalg
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 from conjgrad.scipy import cg
-from scipy import sparse
 from systems import gram, laplacian, normal, residual_norm
 
 

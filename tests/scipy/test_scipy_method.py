@@ -3,11 +3,11 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize
 from scipy.optimize import Bounds, OptimizeResult, OptimizeWarning, rosen, rosen_der
 
 import conjgrad
 from conjgrad.scipy import method
-from scipy import optimize
 from surfaces import rosenbrock
 
 X0 = np.linspace(-1, 0.5, 6)

@@ -5,13 +5,13 @@ import numpy as np
 import pandas
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse, special
+from sklearn import datasets, linear_model, neural_network
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from conjgrad.sklearn import MLPClassifier, MLPRegressor
-from scipy import sparse, special
-from sklearn import datasets, linear_model, neural_network
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

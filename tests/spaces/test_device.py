@@ -5,10 +5,10 @@ import pickle
 import array_api_strict as strict
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 import conjgrad.torch
-import torch
 from conjgrad import LBFGS, Adam, LinearSystem, Status, minimize, solve
 from conjgrad._spaces.device import DeviceSpace, namespace
 from conjgrad.torch._problem import Problem

@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import torch
 
 import conjgrad
-import torch
 from conjgrad.sklearn import MLPClassifier, MLPRegressor
 from conjgrad.torch import LBFGS, Optimizer
 

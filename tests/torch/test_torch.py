@@ -4,10 +4,10 @@ import io
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose
 
 import conjgrad
-import torch
 from conjgrad import CG, Status
 from conjgrad.torch import LBFGS, Optimizer
 

@@ -7,9 +7,9 @@ import sys
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy import sparse
 
 from conjgrad._base.arguments import Array, numeric_array, plain_array, working_dtype
-lazy from scipy import sparse
 
 MOST_ROWS = 2**31 - 1
 

@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
 lazy from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from conjgrad._base.arguments import Array
 from conjgrad._base.extension import core
 from conjgrad._base.sparse import is_sparse
 from conjgrad._fit.jacobians import MOST_KEPT, for_core
-lazy from scipy import sparse
 
 
 class Batches:

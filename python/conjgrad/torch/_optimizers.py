@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 import torch
+
 from conjgrad._base.arguments import count, number
 from conjgrad._base.checkpoints import FORMAT, check_format
 from conjgrad._base.extension import core

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+
 from conjgrad._base import checkpoints
 from conjgrad._base.extension import core
 from conjgrad._minimize.methods import Method, for_core
