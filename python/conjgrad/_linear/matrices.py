@@ -73,9 +73,12 @@ class CheckedMatrix:
             stored = self._stored
             if isinstance(stored, Rows):
                 first = np.flatnonzero(~np.isfinite(stored.values))[0]
-                i, j = np.searchsorted(stored.starts, first, "right") - 1, stored.columns[first]
+                i, j = (
+                    int(np.searchsorted(stored.starts, first, "right")) - 1,
+                    stored.columns[first],
+                )
             else:
-                i, j = np.argwhere(~np.isfinite(stored))[0]
+                i, j = np.argwhere(~np.isfinite(stored))[0].tolist()
             raise UnsuitableMatrixError(f"A must be finite, but A[{i}, {j}] is {self._entry(i, j)}")
         if self._asymmetry and not self.core.symmetric(max(np.finfo(given_dtype).eps, 2.0**-52)):
             i, j = self._worst

@@ -58,7 +58,8 @@ def _nonzero_size(table: Any, shares: Array) -> Array:
     squares = np.bincount(
         table.indices, counted * table.data.astype(np.float64) ** 2, table.shape[1]
     )
-    return np.sqrt(squares * _inverse(np.bincount(table.indices, counted, table.shape[1])))
+    sizes: Array = np.sqrt(squares * _inverse(np.bincount(table.indices, counted, table.shape[1])))
+    return sizes
 
 
 def _inverse(sizes: Array) -> Array:
