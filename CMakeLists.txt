@@ -24,6 +24,7 @@ endif()
 include_directories(cpp)
 if(CONJGRAD_SANITIZE)
   add_compile_options(-fsanitize=${CONJGRAD_SANITIZE} -fno-sanitize-recover=all)
+  set(last_options -O1) # it builds in half of the time
   add_link_options(-fsanitize=${CONJGRAD_SANITIZE})
 endif()
 
@@ -34,7 +35,7 @@ function(add_part name)
   file(GLOB sources CONFIGURE_DEPENDS ${part_SOURCES})
   list(FILTER sources EXCLUDE REGEX "bindings/cpu.cpp$")
   add_library(conjgrad_${name} OBJECT EXCLUDE_FROM_ALL ${sources})
-  target_compile_options(conjgrad_${name} PRIVATE ${part_OPTIONS} $<$<BOOL:${CONJGRAD_SANITIZE}>:-O1>)
+  target_compile_options(conjgrad_${name} PRIVATE ${part_OPTIONS} ${last_options})
   set_target_properties(conjgrad_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
