@@ -18,7 +18,7 @@ from conjgrad._base.sparse import checked_csr, is_sparse
 from conjgrad._network.network import Network, row_weights
 from conjgrad._network.tables import Scaling
 from conjgrad.sklearn._passes import Examples, merge_repeats
-from conjgrad.sklearn._scaling import hedged, standardize, to_given, to_scaled
+from conjgrad.sklearn._scaling import hedged, of_inputs, to_given, to_scaled, unscaled, widened
 from conjgrad.sklearn._settings import BATCH_SOLVERS, Settings
 from conjgrad.sklearn._training import FEW_ROWS, Training
 
@@ -79,9 +79,9 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
         settings = Settings(self)
         if incremental and settings.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True")
-        fitted = self.__sklearn_is_fitted__() and hasattr(self, "_memory")
-        fresh = not (fitted and (incremental or settings.warm_start))
-        if fresh:
+        warm = self.__sklearn_is_fitted__() and (incremental or settings.warm_start)
+        fresh = not (warm and hasattr(self, "_memory"))
+        if not warm:
             self.__dict__.pop("coefs_", None)  # so that a fit that fails leaves it unfitted
         X = checked_csr(X, "X") if is_sparse(X) else X
         X, y = validate_data(self, X, y, reset=fresh, multi_output=True, **_INPUTS)
@@ -100,6 +100,13 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
             self._start(network, X, targets, weights, solver) if fresh else self._resume(network)
         )
 
+        if warm and fresh:  # its weights were set by hand
+            memory["weights"] = to_scaled(network, self._weights_for(network), *_scalings(memory))
+        if not incremental and settings.schedule != "invscaling":  # which goes by the rows seen
+            memory["rate_factor"] = 1.0
+        if incremental and not fresh:
+            _widen(memory, network, X, targets)
+
         inputs, outputs = _scalings(memory)
         if is_sparse(X) and inputs.shift.any():
             X = X.toarray()  # the first fit was dense, and centred it
@@ -107,12 +114,20 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
             targets = (targets - outputs.shift) * outputs.scale
         examples = Examples(X, inputs, targets, weights)
         training = Training(network, settings, solver, memory)
-        if incremental:
-            training.one_epoch(examples)
-        elif settings.automatic and not settings.early_stopping and training.can_hold_out(examples):
-            training.for_as_long_as_helps(examples)
-        else:
-            training.until_no_change(examples, self._held_out_score)
+        try:
+            if incremental:
+                training.one_epoch(examples)
+            elif (
+                settings.automatic
+                and not settings.early_stopping
+                and training.can_hold_out(examples)
+            ):
+                training.for_as_long_as_helps(examples)
+            else:
+                training.until_no_change(examples, self._held_out_score)
+        except KeyboardInterrupt:
+            training.keep_latest()
+            warnings.warn("Training interrupted by user.", stacklevel=3)
 
         if not training.losses:  # the start already met tol
             training.losses.append(
@@ -136,15 +151,20 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
         self, network: Network, X: Any, targets: Array, weights: Array | None, solver: str
     ) -> dict[str, Any]:
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        inputs, outputs = standardize(X, weights), self._target_scaling(targets, weights)
+        inputs, outputs = of_inputs(X, weights), self._target_scaling(targets, weights)
         if len(targets) < FEW_ROWS and solver in BATCH_SOLVERS:
             inputs = hedged(inputs, X)
             outputs = hedged(outputs, targets) if targets.dtype.kind == "f" else outputs
+        start = network.initial_weights(seed, X.dtype)
+        if network.loss in ("squared", "poisson"):
+            # Its shift or scale gives a constant target exactly, and then it has no gradient.
+            for part in network.unpack(start)[-1]:
+                part[..., np.ptp(targets, axis=0) == 0] = 0
         return {
             "format": FORMAT,
             "seed": seed,
             "rows_seen": 0,
-            "weights": network.initial_weights(seed, X.dtype),
+            "weights": start,
             "input_shift": inputs.shift,
             "input_scale": inputs.scale,
             "target_shift": outputs.shift,
@@ -152,10 +172,14 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
         }
 
     def _resume(self, network: Network) -> dict[str, Any]:
-        fitted, weights = self._present_weights()
+        self._weights_for(network)
+        return {**self._memory, "format": FORMAT, "weights": self._present_weights()[1]}
+
+    def _weights_for(self, network: Network) -> Array:
+        fitted, given = self._given_weights()
         if fitted.layers != network.layers:
             raise ValueError(f"cannot go on training layers {fitted.layers} as {network.layers}")
-        return {**self._memory, "format": FORMAT, "weights": weights}
+        return given
 
     def _publish(
         self, network: Network, memory: dict[str, Any], training: Training, *, fresh: bool
@@ -203,7 +227,8 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
             X = validate_data(
                 self, checked_csr(X, "X") if is_sparse(X) else X, reset=False, **_INPUTS
             )
-        if is_sparse(X) or not hasattr(self, "_memory"):  # or its weights were set by hand
+        # Its weights may have been set by hand; and a sparse table cannot be centred.
+        if not hasattr(self, "_memory") or (is_sparse(X) and self._memory["input_shift"].any()):
             network, given = self._given_weights()
             return network._outputs(given, X)[0]
         # Scaled data keep digits that a large offset would take from coefs_.
@@ -211,6 +236,10 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
         inputs, targets = _scalings(self._memory)
         outputs = network._outputs(weights.astype(np.result_type(weights, X)), X, inputs)[0]
         if network.loss in ("squared", "poisson"):
+            if (
+                np.abs(targets.shift * targets.scale).max() > 100
+            ):  # float32 would lose the variation
+                outputs = outputs.astype(np.float64)
             outputs /= targets.scale
             outputs += targets.shift
         return outputs
@@ -234,6 +263,18 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _widen(memory: dict[str, Any], network: Network, X: Any, targets: Array) -> None:
+    """Inputs keep their scaled weights, which suit the new scale. Predictions stay as they were."""
+    (inputs, outputs), seen = _scalings(memory), memory["rows_seen"]
+    wider = widened(inputs, X, seen)
+    memory.update(input_shift=wider.shift, input_scale=wider.scale)
+    if network.loss == "squared" and (new := widened(outputs, targets, seen)) is not outputs:
+        same = unscaled(X.shape[1])
+        given = to_given(network, memory["weights"], same, outputs)
+        memory.update(weights=to_scaled(network, given, same, new), optimizer={})
+        memory.update(target_shift=new.shift, target_scale=new.scale)
 
 
 def _scalings(memory: dict[str, Any]) -> tuple[Scaling, Scaling]:

@@ -44,7 +44,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
 
     @available_if(learns_by_batches)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Any:
-        """Train for one epoch on these rows. The first call fixes the scaling."""
+        """Train for one epoch on these rows. The first call sets the scaling."""
         return self._fit(X, y, sample_weight, incremental=True)
 
     def predict(self, X: Any) -> Array:
@@ -91,7 +91,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         sample_weight: ArrayLike | None = None,
         classes: ArrayLike | None = None,
     ) -> Any:
-        """Train for one epoch. The first call fixes the scaling, and needs `classes`."""
+        """Train for one epoch. The first call sets the scaling, and needs `classes`."""
         return self._fit(X, y, sample_weight, incremental=True, classes=classes)
 
     def predict(self, X: Any) -> Array:

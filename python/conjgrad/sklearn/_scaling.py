@@ -34,7 +34,64 @@ def standardize(table: Any, weights: Array | None) -> Scaling:
     deviation = unit * np.sqrt(variance)
     # The size of a column that has not varied is the best guess at how it will.
     constant = deviation <= 4 * np.finfo(table.dtype).eps * np.abs(mean)
-    return Scaling(mean, _inverse(np.where(constant, np.abs(mean), deviation)))
+    # A column that is rarely other than 0, or an extreme, is scaled by what it holds when it is.
+    usual = np.max(
+        [
+            sum(np.einsum("i,ij", shares[rows], table[rows] == value) for rows in blocks)
+            for value in (0, table.min(axis=0), table.max(axis=0))
+        ],
+        axis=0,
+    )
+    sizes = deviation / np.sqrt(np.clip(2 * (1 - usual), 1e-12, 1))
+    return Scaling(mean, _inverse(np.where(constant, np.abs(mean), sizes)))
+
+
+def of_inputs(table: Any, weights: Array | None) -> Scaling:
+    """A column that is only the rounding of the others is not magnified."""
+    scaling = standardize(table, weights)
+    sizes = 1 / scaling.scale
+    if isinstance(table, np.ndarray) and _are_principal_components(table):
+        # They share a unit, and their sizes say which matter.
+        return Scaling(scaling.shift, np.full_like(sizes, 1 / np.sqrt(np.mean(sizes**2))))
+    typical = np.quantile(sizes, 0.75, method="lower")
+    rounding = max(
+        1e3 * np.finfo(float).eps * sizes.max(), 32 * np.finfo(table.dtype).eps * typical
+    )
+    only_rounding = (sizes <= rounding) & (np.abs(scaling.shift) <= rounding)
+    return Scaling(scaling.shift, np.where(only_rounding, 1 / sizes.max(), scaling.scale))
+
+
+def _are_principal_components(table: Array) -> bool:
+    """Whether the leading columns are centred, orthogonal, and of falling size."""
+    leading = table[:, :8].astype(np.float64)
+    if min(leading.shape) < 3 or not 0 < np.abs(leading).max() < 1e100:
+        return False
+    gram = np.einsum("ri,rj->ij", leading, leading)
+    squares = np.diag(gram)
+    centred = leading.sum(axis=0) ** 2 <= 1e-8 * len(table) * squares[0]
+    orthogonal = np.abs(gram - np.diag(squares)) <= 1e-4 * np.sqrt(np.outer(squares, squares))
+    return bool(centred.all() and orthogonal.all() and (np.diff(squares) <= 0).all())
+
+
+def widened(scaling: Scaling, table: Any, rows_seen: int) -> Scaling:
+    """For a stream, where these rows make a column vary three times as much as was assumed."""
+    share = table.shape[0] / (table.shape[0] + rows_seen)
+    if isinstance(table, np.ndarray):
+        scaled = (table - scaling.shift) * scaling.scale
+        mean, square = (
+            share * scaled.mean(axis=0),
+            np.einsum("ij,ij->j", scaled, scaled) / len(table),
+        )
+    else:
+        mean, square = 0, (scaling.scale * _nonzero_size(table, np.ones(table.shape[0]))) ** 2
+    variance = 1 - share + share * square - mean**2
+    wide = variance > 9
+    if not wide.any():
+        return scaling
+    return Scaling(
+        scaling.shift + wide * mean / scaling.scale,
+        scaling.scale / np.sqrt(np.where(wide, variance, 1)),
+    )
 
 
 def hedged(scaling: Scaling, table: Any) -> Scaling:

@@ -36,7 +36,14 @@ class Training:
         self.losses: list[float] = []
         self._held_out_losses = np.zeros(len(_TEMPERS))
         self.scores: list[float] = []
+        self._running: list[Steps | Epochs] = []  # at most one; shared with the pilots
         self.finished = False  # by its own rule, rather than by a limit
+
+    def keep_latest(self) -> None:
+        """After an interrupt: the weights of the run in progress, even if it is a pilot."""
+        if self._running:
+            self._memory["weights"] = self._running[0].weights()
+        self.finished = True
 
     def one_epoch(self, examples: Examples) -> None:
         passes = self._begin(examples)
@@ -123,7 +130,7 @@ class Training:
         while len(lengths) < 3 and (spent < most // 2 or len(examples) < FEW_ROWS):
             memory = {**self._memory, "seed": self._memory["seed"] + len(lengths)}
             trial = Training(self._network, self._settings, self._solver, memory)
-            trial._verbose = False
+            trial._verbose, trial._running = False, self._running
             kept, held = trial._hold_out(examples, 0.2)
             length, weights, settled = trial._run_pilot(trial._begin(kept), held, most, 25)
             if self._classifies:
@@ -176,6 +183,7 @@ class Training:
         )
 
     def _advance(self, passes: Steps | Epochs, factor: float) -> bool:
+        self._running[:] = [passes]
         loss = passes.advance(factor)
         if loss is None:
             self.finished = passes.status != Status.MAX_EVALUATIONS
