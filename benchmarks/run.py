@@ -7,6 +7,7 @@ SUITES = (
     "small",
     "large",
     "memory",
+    "verdicts",
     "cutest",
     "linear_steps",
     "linear_solves",

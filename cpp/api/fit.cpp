@@ -2,11 +2,12 @@
 
 #include "api/minimize.hpp"
 #include "base/pool.hpp"
+#include "fit/multi_start.hpp"
 
 namespace conjgrad {
 namespace {
 
-constexpr Index kConfirmingSteps = 100;
+constexpr Index kConfirmingSteps = 300;
 
 double largest(Numbers v) {
   return std::abs(std::ranges::max(v, {}, [](double a) { return std::abs(a); }));
@@ -29,8 +30,8 @@ class Fitter {
     require(!options_.stop || options_.stop->rule == "gtol",
             "Gauss-Newton offers no rule but gtol");
     Budget budget(schedule_.limits, context_.interrupt);
-    const auto fit =
-        start(x0, budget, options_.stop ? std::optional(options_.stop->tolerance) : std::nullopt);
+    MultiStart search = start(x0, x0, budget);
+    const auto& fit = search.fit;
     const auto progress = [&] {
       return Progress{.value = fit->cost(),
                       .gradient_norm = largest(fit->gradient()),
@@ -40,8 +41,9 @@ class Fitter {
                       .gradient = [&] { return as_vector(fit->gradient()); }};
     };
     outcome_.status = schedule_.name(
-        observed_run(*fit, budget, callback, options_.history, outcome_.history, progress));
+        observed_run(search, budget, callback, options_.history, outcome_.history, progress));
     outcome_.iterations = budget.iterations;
+    outcome_.other_starts = search.other_starts;
     count(budget);
     take(*fit, true);
     return outcome_;
@@ -64,9 +66,10 @@ class Fitter {
     outcome_ = minimizer.outcome(minimizer.finish(minimizer.run(callback)));
     measure();
     const Status status = outcome_.status;
-    const bool stuck = status == Status::precision_limit || status == Status::not_finite;
+    const bool stuck = status == Status::precision_limit || status == Status::not_finite ||
+                       status == Status::no_minimum;
     if (!options_.stop && (status == Status::converged || (stuck && !schedule_.batches))) {
-      outcome_.status = confirm(status);
+      outcome_.status = confirm(status, x0);
     }
     return outcome_;
   }
@@ -80,35 +83,50 @@ class Fitter {
     for (Index left = schedule_.per_epoch; left-- > 0;) {
       if (order) residuals_.select(order->next());
       Budget budget({.evaluations = calls_left() - left * calls_per_batch_}, context_.interrupt);
-      take(*start(outcome_.x, budget), left + 1 == schedule_.per_epoch);
+      take(*start(outcome_.x, outcome_.x, budget).fit, left + 1 == schedule_.per_epoch);
       count(budget);
+      // Well past the time limit, the result has only the rows so far.
+      if (left > 0 && clock_.seconds() > 0.4 + 2 * options_.maxtime)
+        return void(outcome_.status = Status::max_time);
     }
   }
 
   // A descent can miss a direction of very low curvature, or doubt a minimum. Gauss-Newton does
   // neither. If it finds otherwise than the descent, its point becomes the answer.
-  Status confirm(Status ending) {
+  Status confirm(Status ending, const Vector& x0) {
     using enum Status;
     if (calls_left() < calls_per_batch_) return max_evaluations;
     residuals_.select({});
     Budget budget({kConfirmingSteps, calls_left(), options_.maxtime - clock_.seconds()},
                   context_.interrupt);
-    const auto fit = start(outcome_.x, budget);
-    Status verdict = run(*fit, budget);
+    MultiStart search = start(outcome_.x, x0, budget);
+    const auto& fit = search.fit;
+    Status verdict = run(search, budget);
+    outcome_.other_starts = search.other_starts;
     count(budget);
     const bool missed = fit->cost() < (1 - 1e-4) * outcome_.value;
-    if (verdict == converged && !fit->full_rank()) {
+    if (verdict == converged && fit->level) {
       verdict = ending;  // it cannot tell a plateau from parameters that never mattered
     } else if (verdict == max_iterations || verdict == precision_limit || verdict == not_finite) {
       verdict = missed ? precision_limit : ending;
     }
-    if (missed || verdict != ending) take(*fit, true);
+    // Where the cost is too coarse to tell, the steps still can.
+    const Vector move = as_vector(fit->x());
+    space_.place(move, move, -1, outcome_.x);
+    const bool moved =
+        verdict == converged && !fit->level && space_.norm_inf(move) > 1e-3 * largest(fit->x());
+    if (missed || moved || verdict != ending) take(*fit, true);
     return verdict;
   }
 
-  std::unique_ptr<Fit> start(const Vector& x, Budget& budget, std::optional<double> gtol = {}) {
-    return gauss_newton(residuals_, budget, HostEntries(space_, x).read(),
-                        {loss_, gtol, context_.threads});
+  MultiStart start(const Vector& x, const Vector& origin, Budget& budget) {
+    const auto gtol = options_.stop ? std::optional(options_.stop->tolerance) : std::nullopt;
+    return {residuals_,
+            budget,
+            HostEntries(space_, x).read(),
+            HostEntries(space_, origin).read(),
+            schedule_.limits.iterations - outcome_.iterations,
+            {loss_, gtol, context_.threads}};
   }
 
   // Adds a batch of rows to the outcome.
@@ -118,6 +136,7 @@ class Fitter {
     outcome_.x = as_vector(fit.x());
     outcome_.value = fit.cost() + (first ? 0 : outcome_.value);
     outcome_.gradient = gradient;
+    if (!fit.runaway.empty()) outcome_.runaway = as_vector(fit.runaway);
     outcome_.gradient_norm = largest(HostEntries(space_, gradient).read());
     pool::park();
     report_(fit, first);

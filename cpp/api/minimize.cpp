@@ -91,6 +91,7 @@ double Minimizer::run_epoch(double factor) {
 
 Outcome Minimizer::outcome(Status status) {
   Outcome outcome = outcome_at(here_, status);
+  outcome.runaway = optimizer_->runaway;
   outcome.history = std::exchange(history_, {});
   return outcome;
 }

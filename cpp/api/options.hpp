@@ -74,6 +74,7 @@ struct SolveOptions {
   std::optional<Index> maxiter = {};  // for each column
   double maxtime = kInfinity;         // for all of them
   bool allow_indefinite = false;
+  bool test_error = true;  // also ask that ‖D⁻¹r‖ ≤ rtol ‖x‖, with D the diagonal
   Record history = Record::nothing;
 };
 

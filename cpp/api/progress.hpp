@@ -35,6 +35,8 @@ struct Outcome {
   Vector x, gradient;
   Index iterations, evaluations, gradients;
   History history = {};
+  Vector runaway = {};     // with no minimum or a degenerate fit, largest in the variables at fault
+  Index other_starts = 0;  // that a fit tried
 };
 
 // `progress()` describes the stepper's present point.

@@ -2,6 +2,7 @@
 
 #include "api/catalogue.hpp"
 #include "base/pool.hpp"
+#include "matrix/matrix.hpp"
 
 namespace conjgrad {
 
@@ -11,16 +12,18 @@ std::vector<ColumnOutcome> solve(Space& space, LinearOperator& A, Preconditioner
   const Index count = std::ssize(columns.b);
   const double rtol = options.rtol.value_or(SolveOptions::default_rtol(space.epsilon()));
   Index steps = options.maxiter.value_or(SolveOptions::default_maxiter(columns.rows));
-  const Budget clock;
+  Budget clock({}, context.comm ? nullptr : context.interrupt);
   std::vector<ColumnOutcome> outcomes;
+  outcomes.reserve(count);
   for (Index k = 0; k < count; ++k) {
     // A communicator's clock runs from the start of the call, and a budget's own from now.
     const double seconds = options.maxtime - (context.comm ? 0 : clock.seconds());
     Budget budget({.iterations = steps, .seconds = seconds}, context.interrupt, context.comm);
+    if (A.entries()) A.entries()->interrupt = [&budget] { budget.poll(), budget.check_time(); };
     const Vector x0 = columns.x0.empty() ? nullptr : columns.x0[k];
-    const auto method = make_krylov_method(
-        options.method,
-        {space, A, M, columns.b[k], x0, rtol, options.atol, options.allow_indefinite});
+    const auto method =
+        make_krylov_method(options.method, {space, A, M, columns.b[k], x0, rtol, options.atol,
+                                            options.allow_indefinite, options.test_error});
     const auto x = [&] {
       const Vector out = space.allocate();
       method->write_x(out);
@@ -39,7 +42,7 @@ std::vector<ColumnOutcome> solve(Space& space, LinearOperator& A, Preconditioner
     outcomes.push_back({status, method->x(), budget.iterations, method->confirmed_norm(),
                         method->tolerance(), std::move(method->spectrum), std::move(history)});
     if (status == Status::stopped) steps = 0;
-    if (count > 1 && context.interrupt && !context.comm) context.interrupt();
+    clock.poll();
   }
   pool::park();
   return outcomes;

@@ -21,6 +21,8 @@ enum class Status {
   inconsistent = 12,
   stagnation = 13,
   max_epochs = 14,
+  no_minimum = 15,
+  degenerate = 16,
 };
 
 // Input that cannot be right has no status.

@@ -31,6 +31,11 @@ auto visit_dtype(const py::dtype& dtype, const Visit& visit) {
   throw py::type_error("expected an array of single or double precision");
 }
 
+// Not a subclass, which may have a mask.
+inline bool is_ndarray(py::handle object) {
+  return Py_TYPE(object.ptr()) == py::detail::npy_api::get().PyArray_Type_;
+}
+
 inline bool is_plain(const py::array& array) {
   const bool aligned =
       reinterpret_cast<std::uintptr_t>(array.data()) % array.dtype().alignment() == 0;
@@ -112,8 +117,9 @@ class HostArrays final : public Arrays {
   }
 
   Vector lend_returned(py::object returned, const char* what, py::object& keeper) const override {
-    keeper = fits(returned) ? std::move(returned)
-                            : converter("as_vector")(returned, what, shape_, dtype_);
+    keeper = is_ndarray(returned) && fits(returned)
+                 ? std::move(returned)
+                 : converter("as_vector")(returned, what, shape_, dtype_);
     return borrow(py::reinterpret_borrow<py::array>(keeper).data());
   }
 

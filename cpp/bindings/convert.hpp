@@ -114,11 +114,13 @@ inline py::object to_python(const History& history, const Arrays& arrays) {
 }
 
 inline py::dict to_python(const Outcome& outcome, const Arrays& arrays) {
-  return py::dict("status"_a = static_cast<int>(outcome.status), "fun"_a = outcome.value,
-                  "gradient_norm"_a = outcome.gradient_norm, "x"_a = arrays.view(outcome.x),
-                  "jac"_a = outcome.gradient ? arrays.view(outcome.gradient) : py::none(),
-                  "nit"_a = outcome.iterations, "nfev"_a = outcome.evaluations,
-                  "njev"_a = outcome.gradients, "history"_a = to_python(outcome.history, arrays));
+  return py::dict(
+      "status"_a = static_cast<int>(outcome.status), "fun"_a = outcome.value,
+      "gradient_norm"_a = outcome.gradient_norm, "x"_a = arrays.view(outcome.x),
+      "jac"_a = outcome.gradient ? arrays.view(outcome.gradient) : py::none(),
+      "nit"_a = outcome.iterations, "nfev"_a = outcome.evaluations, "njev"_a = outcome.gradients,
+      "runaway"_a = outcome.runaway ? arrays.view(outcome.runaway) : py::none(),
+      "other_starts"_a = outcome.other_starts, "history"_a = to_python(outcome.history, arrays));
 }
 
 }  // namespace conjgrad

@@ -34,15 +34,20 @@ JacobianView view_of(const py::tuple& parts) {
 
 class PythonResiduals final : public Residuals {
  public:
-  // (fun, jac, args, cut). `jac(x, count, *args)` is None, or returns what `view_of` takes.
+  // (fun, jac, args, cut, convert). `jac(x, count, *args)` is None, or returns what `view_of`
+  // takes.
   PythonResiduals(const Arrays& arrays, const py::tuple& source)
-      : arrays_(arrays), fun_(source[0]), jac_(source[1]), arguments_(source[2], source[3]) {}
+      : arrays_(arrays),
+        fun_(source[0]),
+        jac_(source[1]),
+        convert_(source[4]),
+        arguments_(source[2], source[3]) {}
 
   Numbers evaluate(Numbers x) override {
     lent_ = py::object();
     py::object returned = call_with(fun_, as_array(x), arguments_.present());
-    if (!Doubles::check_(returned) || !is_plain(returned)) {
-      const py::tuple converted = converter("as_residuals")(returned);
+    if (!is_ndarray(returned) || !Doubles::check_(returned) || !is_plain(returned)) {
+      const py::tuple converted = convert_(returned);
       returned = converted[0];
       single_values |= converted[1].cast<bool>();
     }
@@ -71,6 +76,18 @@ class PythonResiduals final : public Residuals {
     count_ = 0;
   }
 
+  void attempt(const std::function<void()>& run) override {
+    const py::object quiet = py::module_::import("numpy").attr("errstate")("all"_a = "ignore");
+    quiet.attr("__enter__")();
+    const std::shared_ptr<void> leave(nullptr, [&](void*) { quiet.attr("__exit__")(); });
+    try {
+      Residuals::attempt(run);
+    } catch (const py::error_already_set& error) {
+      if (!error.matches(PyExc_Exception)) throw;
+    } catch (const py::value_error&) {  // another number of residuals
+    }
+  }
+
   // The residuals in their shape; and what `jac` returned, or else the differences.
   py::object residuals_of(const Fit& fit) const { return Doubles(shape_, fit.residuals().data()); }
   py::object jacobian_of(const Fit& fit) const {
@@ -89,7 +106,7 @@ class PythonResiduals final : public Residuals {
   }
 
   const Arrays& arrays_;
-  py::object fun_, jac_;
+  py::object fun_, jac_, convert_;
   Arguments arguments_;
   std::optional<RecyclingScope> recycling_;
   py::object lent_;
@@ -129,8 +146,8 @@ void register_least_squares(py::module_& module) {
                               const Doubles& residuals, std::optional<double> cost) {
     const JacobianView view = view_of(jacobian);
     require(accuracy.size() == view.columns, "expected an accuracy for each column");
-    return copy_of(
-        covariance(view, numbers_of(accuracy), numbers_of(residuals), cost, default_threads()));
+    return copy_of(covariance(view, numbers_of(accuracy), numbers_of(residuals), cost,
+                              default_threads(), check_signals));
   });
 }
 

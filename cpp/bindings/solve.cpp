@@ -28,7 +28,6 @@ struct HeldMatrix {
     });
     const py::gil_scoped_release unlocked;
     core = Matrix::of(view, threads);
-    core->interrupt = check_signals;
   }
 
   py::array values;
@@ -46,6 +45,7 @@ SolveOptions read_solve_options(const py::dict& dict) {
   read(dict, "maxiter", options.maxiter);
   read(dict, "maxtime", options.maxtime);
   read(dict, "allow_indefinite", options.allow_indefinite);
+  read(dict, "test_error", options.test_error);
   read(dict, "history", options.history);
   return options;
 }
@@ -115,6 +115,7 @@ void register_solve(py::module_& module) {
         const auto [size, row, column] = survey.asymmetry;
         return py::make_tuple(survey.finite, survey.sorted, size, row, column, survey.bad_diagonal);
       });
+  module.def("default_rtol", &SolveOptions::default_rtol);
   module.def("solve", &python_solve);
 }
 

@@ -42,6 +42,12 @@ class Budget {
     return std::nullopt;
   }
 
+  // For long work within a step, which `run` abandons once the time is up. Any thread may call it.
+  struct OutOfTime {};
+  void check_time() const {
+    if (!comm_ && seconds() >= limits_.seconds) throw OutOfTime{};
+  }
+
   // Lets an interrupt through, and returns the seconds so far.
   double poll() {
     if (comm_) return comm_->seconds();

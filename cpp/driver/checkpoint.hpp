@@ -16,7 +16,7 @@ struct Fields {
 
 struct Checkpoint {
   // Raise it whenever a field of `exact` changes its name or its meaning.
-  static constexpr int kVersion = 1;
+  static constexpr int kVersion = 2;
 
   std::string method;
   Index size = 0;

@@ -24,7 +24,7 @@ class Stepper {
 // Called after each step. Returns false to stop the run.
 using Observer = std::function<bool()>;
 
-inline Status run(Stepper& stepper, Budget& budget, const Observer& observer = {}) {
+inline Status run(Stepper& stepper, Budget& budget, const Observer& observer = {}) try {
   for (;;) {
     if (const auto status = stepper.check()) return *status;
     if (budget.out_of_iterations()) return Status::max_iterations;
@@ -33,6 +33,8 @@ inline Status run(Stepper& stepper, Budget& budget, const Observer& observer = {
     ++budget.iterations;
     if (observer && !observer()) return Status::stopped;
   }
+} catch (const Budget::OutOfTime&) {
+  return Status::max_time;
 }
 
 }  // namespace conjgrad

@@ -7,12 +7,12 @@ namespace conjgrad {
 
 struct Tolerances {
   double tight;
-  double stuck;      // once rounding has ended all progress
-  double plausible;  // and then for the estimate of the distance left, which noise inflates
+  double gain;       // f - f*, relative to |f| and its fall since the start
+  double plausible;  // once rounding has ended all progress
 };
 
 inline Tolerances tolerances(double epsilon) {
-  return is_double(epsilon) ? Tolerances{1e-8, 1e-6, 1e-3} : Tolerances{1e-5, 1e-4, 3e-2};
+  return is_double(epsilon) ? Tolerances{1e-8, 1e-12, 1e-3} : Tolerances{1e-5, 1e-6, 3e-2};
 }
 
 }  // namespace conjgrad

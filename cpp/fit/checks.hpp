@@ -67,20 +67,17 @@ inline bool jacobian_disagrees(Model& model, const Linearized& here, const Vecto
   return steady && second_difference(model, here, step * direction) < step * error.norm();
 }
 
-// Whether the cost keeps falling along a move that is longer than the parameters. A minimum where
-// the Jacobian is singular has positive curvature; an infimum at infinity has none.
-inline bool slopes_away(Model& model, const Linearized& here, const VectorXd& move, double noise) {
-  const double relative =
-      (here.x.array() != 0).select(move.cwiseQuotient(here.x).cwiseAbs(), 0).maxCoeff();
-  if (!(relative > 1)) return false;
-  const VectorXd step = 0.01 / relative * move;
-  const VectorXd ahead = model.evaluate(here.x + step).residuals - here.residuals;
-  const VectorXd behind = model.evaluate(here.x - step).residuals - here.residuals;
-  // Not from the costs, in which the second-order term ‖r''‖² would hide both.
-  const VectorXd pull = here.residuals.cwiseProduct(here.weights).cwiseProduct(here.weights);
-  const VectorXd change = here.jacobian.times(step).cwiseProduct(here.weights);
-  const double curvature = pull.dot(ahead + behind) + change.squaredNorm();
-  return -here.gradient.dot(step) > 5 * std::abs(curvature) + noise;
+// Whether the cost has a minimum within ±step, by its curvature ‖Jv‖² + r·r''. Along a curved set
+// of minima, or toward an infimum at infinity, r'' lies in J's range, and so is orthogonal to r.
+inline bool curves_up(Model& model, const Linearized& here, const VectorXd& step, double rounding) {
+  const Trial ahead = model.evaluate(here.x + step), behind = model.evaluate(here.x - step);
+  const VectorXd second =
+      (ahead.residuals + behind.residuals - 2 * here.residuals).cwiseProduct(here.weights);
+  const VectorXd r = here.residuals.cwiseProduct(here.weights);
+  const double curvature =
+      r.dot(second) + here.jacobian.times(step).cwiseProduct(here.weights).squaredNorm();
+  return curvature >
+         r.norm() * (1e-3 * second.norm() + 10 * rounding) + std::abs(here.gradient.dot(step));
 }
 
 struct IdleSearch {

@@ -7,12 +7,13 @@ namespace conjgrad {
 namespace {
 
 // Square, with rows of zeros if the Jacobian is wide.
-MatrixXd root_of(const JacobianView& view, int threads) {
+MatrixXd root_of(const JacobianView& view, int threads, Budget budget) {
   const Index size = view.columns;
   const Jacobian jacobian = Jacobian{view, {}}.with_entries();
   const VectorXd ones = VectorXd::Ones(view.rows);
   const VectorXd units = jacobian.column_norms(ones).unaryExpr(&unit_for);  // keep squares in range
-  const MatrixXd upper = compress(jacobian, ones, units, VectorXd::Zero(view.rows), threads);
+  const MatrixXd upper =
+      compress(jacobian, ones, units, VectorXd::Zero(view.rows), threads, budget);
   MatrixXd root = MatrixXd::Zero(size, size);
   for (Index j = 0; j < size; ++j) {
     std::copy_n(&upper(0, j), std::min(j + 1, view.rows), &root(0, j));
@@ -61,14 +62,15 @@ MatrixXd pseudoinverse_factor(const MatrixXd& root) {
 }  // namespace
 
 std::vector<double> triangular_factor(const JacobianView& jacobian, int threads) {
-  const MatrixXd root = root_of(jacobian, threads);
+  const MatrixXd root = root_of(jacobian, threads, Budget());
   return {root.data(), root.data() + root.size()};
 }
 
 std::vector<double> covariance(const JacobianView& jacobian, Numbers accuracy, Numbers residuals,
-                               std::optional<double> cost, int threads) {
+                               std::optional<double> cost, int threads,
+                               std::function<void()> interrupt) {
   const Index size = jacobian.columns;
-  MatrixXd root = root_of(jacobian, threads);
+  MatrixXd root = root_of(jacobian, threads, Budget({}, std::move(interrupt)));
   VectorXd errors(size);
   for (Index j = 0; j < size; ++j) {
     errors[j] = safe_norm(root.col(j)) * accuracy[j];

@@ -33,10 +33,14 @@ class DampedSolver {
   virtual VectorXd again(const VectorXd& gradient) = 0;
   // Whether some direction was beyond it: lost in the Jacobian's errors, or in too many steps.
   virtual bool incomplete() const = 0;
+  // As Fit::rank; and a unit vector near the least singular one. Only QR knows them.
+  virtual Index rank(bool /*firmly*/) const { return 0; }
+  virtual VectorXd weakest() { return {}; }
 };
 
 // By QR. Directions that the Jacobian's own errors could account for are left alone.
-std::unique_ptr<DampedSolver> direct_solver(const ScaledProblem& problem, int threads);
+std::unique_ptr<DampedSolver> direct_solver(const ScaledProblem& problem, Budget& budget,
+                                            int threads);
 // By linear CG on the normal equations, which are never formed.
 std::unique_ptr<DampedSolver> iterative_solver(ScaledProblem problem, Budget& budget, int threads);
 

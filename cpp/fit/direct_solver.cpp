@@ -8,12 +8,12 @@ namespace {
 
 class DirectSolver final : public DampedSolver {
  public:
-  DirectSolver(const ScaledProblem& problem, int threads)
-      : size_(problem.scale.size()), gradient_norm_(problem.gradient.norm()) {
+  DirectSolver(const ScaledProblem& problem, Budget& budget, int threads)
+      : size_(problem.scale.size()), firm_rank_(size_), gradient_norm_(problem.gradient.norm()) {
     // Each column is measured in units of its own error, so a pivot near 1 is all error.
     const VectorXd errors = problem.norms.cwiseProduct(problem.jacobian.accuracy);
     const VectorXd factors = (errors.array() > 1e-300).select(errors.cwiseInverse(), 0);
-    reduced_ = compress(problem.jacobian, problem.weights, factors, problem.b, threads);
+    reduced_ = compress(problem.jacobian, problem.weights, factors, problem.b, threads, budget);
     reduced_.conservativeResize(std::min(reduced_.rows(), size_), size_ + 1);
     triangular_ = reduced_.rows() == size_ && has_full_rank(reduced_);
     if (!triangular_) drop_unresolved_rows();
@@ -37,6 +37,8 @@ class DirectSolver final : public DampedSolver {
       step.damping = search.next(step.damping, length, curvature);
       step.u = solve(step.damping);
     }
+    // If no damping was found, the step must still shrink with the radius.
+    if (const double length = safe_norm(step.u); length > 1.1 * radius) step.u *= radius / length;
     return step;
   }
 
@@ -48,11 +50,24 @@ class DirectSolver final : public DampedSolver {
   }
 
   bool incomplete() const override { return reduced_.rows() < size_; }
+  Index rank(bool firmly) const override { return firmly ? firm_rank_ : reduced_.rows(); }
+
+  // By inverse iteration.
+  VectorXd weakest() override {
+    newton();
+    VectorXd v = random_signs(size_, 0);
+    for (int half = 0; half < 4; ++half) {
+      v = half % 2 ? solve_upper(damped_, v) : solve_transposed(damped_, v);
+      v /= safe_norm(v);
+    }
+    return v;
+  }
 
  private:
   void drop_unresolved_rows() {
     const Eigen::ColPivHouseholderQR<MatrixXd> qr(reduced_.leftCols(size_));
     const Index rank = (qr.matrixR().diagonal().array().abs() > kLeastPivot).count();
+    firm_rank_ = (qr.matrixR().diagonal().array().abs() > 100 * kLeastPivot).count();
     VectorXd b = reduced_.col(size_);
     for (Index k = 0, rest = b.size(); k < rank; ++k, --rest) {  // b = Qᵀb
       double work;
@@ -79,7 +94,7 @@ class DirectSolver final : public DampedSolver {
     return -solve_upper(damped_, damped_.col(size_).head(size_));
   }
 
-  Index size_;
+  Index size_, firm_rank_;
   double gradient_norm_;
   MatrixXd reduced_;  // [A, b] in no more rows than its rank
   bool triangular_;
@@ -92,8 +107,9 @@ class DirectSolver final : public DampedSolver {
 
 }  // namespace
 
-std::unique_ptr<DampedSolver> direct_solver(const ScaledProblem& problem, int threads) {
-  return std::make_unique<DirectSolver>(problem, threads);
+std::unique_ptr<DampedSolver> direct_solver(const ScaledProblem& problem, Budget& budget,
+                                            int threads) {
+  return std::make_unique<DirectSolver>(problem, budget, threads);
 }
 
 }  // namespace conjgrad

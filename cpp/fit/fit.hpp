@@ -18,8 +18,13 @@ class Fit : public Stepper {
   virtual Numbers jacobian_accuracy() const = 0;
   // Row factors that make JᵀJ the Gauss-Newton Hessian of a robust cost.
   virtual std::vector<double> row_factors() const = 0;
-  // Whether the Jacobian resolves every direction.
-  virtual bool full_rank() = 0;
+  // The directions that the Jacobian resolves; if `firmly`, a hundred times beyond its errors.
+  virtual Index rank(bool firmly) = 0;
+  // Whether the scaled Jacobian has a singular value below 1e-3.
+  virtual bool ill_conditioned() = 0;
+
+  bool level = false;  // whether, at its end, the cost does not change along some direction
+  std::vector<double> runaway;  // that direction, relative to the parameters
 };
 
 struct FitOptions {
@@ -39,6 +44,7 @@ std::vector<double> triangular_factor(const JacobianView& jacobian, int threads)
 // `accuracy` of its columns. With a `cost`, it is multiplied by 2 cost / (residuals - rank).
 // `jacobian` may be any matrix with the same JᵀJ.
 std::vector<double> covariance(const JacobianView& jacobian, Numbers accuracy, Numbers residuals,
-                               std::optional<double> cost, int threads);
+                               std::optional<double> cost, int threads,
+                               std::function<void()> interrupt = {});
 
 }  // namespace conjgrad

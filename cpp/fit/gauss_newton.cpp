@@ -121,7 +121,7 @@ void GaussNewton::adapt(const Proposal& proposal, double gain, double misfit) {
   if (ratio > 0.75) {
     radius_ = std::max(radius_, proposal.length * std::clamp(0.1 / misfit, 2.0, 1e3));
   } else if (!(ratio > 0.25)) {
-    radius_ = proposal.length * (ratio > 0 ? 0.5 : 0.25);
+    radius_ = std::fmin(proposal.length, 1.1 * radius_) * (ratio > 0 ? 0.5 : 0.25);
   }
   if (model_.loss.robust() && (ratio > 0.75 || !(ratio > 0.25))) {
     softening_ = std::clamp(softening_ * (ratio > 0.75 ? 0.25 : 4), 1e-6, 1.0);
@@ -174,9 +174,9 @@ DampedSolver& GaussNewton::solver() {
                         here_.gradient.cwiseQuotient(scale_)};
   const bool narrow = start_.size() <= (here_.jacobian.dense ? 1000 : 16);
   const bool direct = narrow || qr_work() <= qr_allowance_;
-  solver_ = direct ? direct_solver(problem, options_.threads)
+  solver_ = direct ? direct_solver(problem, budget_, options_.threads)
                    : iterative_solver(std::move(problem), budget_, options_.threads);
-  had_full_rank_ |= direct && !solver_->incomplete();
+  most_rank_ = std::max(most_rank_, solver_->rank(true));
   return *solver_;
 }
 

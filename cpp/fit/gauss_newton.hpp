@@ -23,7 +23,8 @@ class GaussNewton final : public Fit {
   const JacobianView& jacobian() const override { return here_.jacobian; }
   Numbers jacobian_accuracy() const override { return numbers(here_.jacobian.accuracy); }
   std::vector<double> row_factors() const override;
-  bool full_rank() override { return !solver().incomplete(); }
+  Index rank(bool firmly) override { return solver().rank(firmly); }
+  bool ill_conditioned() override;
 
  private:
   // The work of a QR, rows × columns², up to which it takes the place of CG: always; to confirm a
@@ -31,6 +32,8 @@ class GaussNewton final : public Fit {
   static constexpr double kCheapQr = 1e7, kConfirmingQr = 3e8, kRescuingQr = 2e10;
 
   static constexpr int kSlowSteps = 20;  // damped steps in a row
+
+  static constexpr int kEscapes = 50;
 
   // A step, and what the linear model expects of it.
   struct Proposal {
@@ -68,9 +71,10 @@ class GaussNewton final : public Fit {
   double tolerance() const { return tolerances(model_.function.epsilon()).tight; }
   std::optional<Status> refine();
   std::optional<Status> diagnose();
-  std::optional<Status> verify(Proposal newton);
+  std::optional<Status> verify(Proposal newton, double noise);
   bool try_unsettled(const Proposal& newton);
-  bool ran_away();
+  Status classify(const Proposal& newton, double noise);
+  bool escape_to(Trial trial);
   bool allow_qr(double work);
   bool fix_each_in_turn(double enough);
   void handle_slow_damping();
@@ -104,11 +108,11 @@ class GaussNewton final : public Fit {
 
   std::optional<Status> limit_;
   bool stuck_ = false;
-  bool blocked_ = false;  // whether the last trial was not finite
-  bool had_full_rank_ = false;
+  bool blocked_ = false;              // whether the last trial was not finite
+  Index most_rank_ = 0;               // that the Jacobian has firmly had
   double polished_gain_ = kInfinity;  // the least among the latest steps that were not visible
   int misses_ = 0;                    // such steps in a row that did not lower it
-  int damped_steps_ = 0;
+  int damped_steps_ = 0, escapes_ = 0;
   double cost_before_damping_ = 0;
   double cost_at_restart_ = kInfinity;
 };

@@ -25,7 +25,7 @@ std::optional<Status> GaussNewton::check() {
     const bool stuck = std::exchange(stuck_, false);
     if (const auto status = forward_difference_ ? refine()
                             : stuck             ? diagnose()
-                                                : verify(*proposal_))
+                                                : verify(*proposal_, cost_noise(rounding_)))
       return status;
   }
 }
@@ -33,7 +33,9 @@ std::optional<Status> GaussNewton::check() {
 // Whether a step is small beside the residuals, and each entry beside its own parameter.
 bool GaussNewton::negligible(const Proposal& proposal, double tolerance) const {
   const double change = proposal.change.norm();
-  if (change <= 2 * rounding_) return true;
+  // Only the errors' part in J's range reaches the step.
+  const double share = std::min(1.0, double(start_.size()) / here_.residuals.size());
+  if (change <= 2 * rounding_ * std::sqrt(share)) return true;
   if (vanished(proposal.move, std::pow(tolerance, 3)).all()) return true;
   const auto moves = proposal.move.array().abs(), sizes = here_.x.array().abs();
   // A parameter that is near zero may move as much as matters for a typical one.
@@ -67,7 +69,7 @@ std::optional<Status> GaussNewton::diagnose() {
     forget_scaling();
     return std::nullopt;
   }
-  if (!modelled && fix_each_in_turn(100 * cost_noise(rounding_))) return std::nullopt;
+  if (!modelled && (fix_each_in_turn(100 * cost_noise(rounding_)) || limit_)) return limit_;
   if (const auto limit = refusal(kCheckEvaluations)) return limit;
   if (blocked_ && !modelled) return Status::not_finite;
   const double rounding =
@@ -75,19 +77,18 @@ std::optional<Status> GaussNewton::diagnose() {
   const double noise = cost_noise(rounding);
   // Where the Jacobian is singular at the minimum, its model always promises more. The gradient
   // must then be as small as the cost can show.
-  const bool level = (here_.gradient.array().abs() <= 30 * std::sqrt(noise) * peaks_.array()).all();
-  if (modelled || newton.gain <= 16 * noise || level) {
-    const auto verdict = verify(newton);
-    if (verdict != Status::converged) return verdict;
-    const bool still_falling = !modelled && slopes_away(model_, here_, newton.move, noise);
-    return still_falling || options_.gtol ? Status::precision_limit : Status::converged;
+  const bool stationary =
+      (here_.gradient.array().abs() <= 30 * std::sqrt(noise) * peaks_.array()).all();
+  if (modelled || newton.gain <= 16 * noise || stationary) {
+    const auto verdict = verify(newton, noise);
+    return verdict == Status::converged && options_.gtol ? Status::precision_limit : verdict;
   }
   const bool wrong = !model_.differences && jacobian_disagrees(model_, here_, norms_);
   return wrong ? Status::gradient_mismatch : Status::precision_limit;
 }
 
 // The linear model sees nothing more to gain.
-std::optional<Status> GaussNewton::verify(const Proposal newton) {
+std::optional<Status> GaussNewton::verify(const Proposal newton, double noise) {
   if (try_unsettled(newton) || limit_) return limit_;
   if (residual_norm() <= 4 * rounding_ && (model_.differences || within_rounding(model_, here_))) {
     return Status::converged;
@@ -99,24 +100,51 @@ std::optional<Status> GaussNewton::verify(const Proposal newton) {
   }
   const Eigen::ArrayX<bool> idle =
       norms_.array() <= 1e-6 * peaks_.array() || here_.jacobian.accuracy.array() > 0.01;
-  const Status verdict = ran_away() ? Status::precision_limit : Status::converged;
-  if (!idle.any()) return verdict;
+  if (!idle.any()) return classify(newton, noise);
   const Eigen::ArrayX<bool> unseen =
       here_.jacobian.accuracy.array() > 0.01 && extent_.array() <= start_.array().abs();
   auto [best, plateau] = perturb_idle(model_, here_, idle, unseen, start_);
-  if (best.cost < here_.cost - 4 * cost_noise(rounding_) && move_to(std::move(best))) {
+  if (best.cost < here_.cost - 4 * cost_noise(rounding_) && escape_to(std::move(best))) {
     forget_scaling();
     return std::nullopt;
   }
+  if (limit_) return limit_;
   // A parameter that never had any effect is just not used, unless that goes for all of them.
   const bool lost = (idle && peaks_.array() > 0).any() || idle.all();
-  return plateau && lost ? Status::precision_limit : verdict;
+  if (!plateau || !lost) return classify(newton, noise);
+  runaway.assign(idle.begin(), idle.end());
+  return Status::degenerate;
 }
 
-// Whether parameters have grown until only some ratio of them matters, which is a plateau too.
-bool GaussNewton::ran_away() {
-  const auto start = start_.array().abs();
-  return had_full_rank_ && !full_rank() && (start > 0 && here_.x.array().abs() > 100 * start).any();
+// At a regular minimum, J has full rank and its model promises nothing. Otherwise the cost must
+// curve up along the least singular vector, or else that must be null everywhere.
+Status GaussNewton::classify(const Proposal& newton, double noise) {
+  const bool full_rank = !solver().incomplete();
+  if (full_rank && newton.gain <= std::max(1e-4 * here_.cost, 16 * noise)) return Status::converged;
+  const VectorXd weakest = solver().weakest();
+  if (weakest.size() == 0) return Status::converged;
+  const VectorXd sizes = here_.x.cwiseAbs().cwiseMax(start_.cwiseAbs());
+  const VectorXd v = weakest.cwiseQuotient(scale_),
+                 relative = (sizes.array() > 0).select(v.cwiseQuotient(sizes), v);
+  const bool curved =
+      curves_up(model_, here_, 0.01 / relative.lpNorm<Eigen::Infinity>() * v, rounding_);
+  if (curved) return Status::converged;
+  level = true;
+  runaway.assign(relative.begin(), relative.end());
+  return full_rank || rank(false) < most_rank_ ? Status::degenerate : Status::converged;
+}
+
+bool GaussNewton::ill_conditioned() {
+  const VectorXd u = solver().weakest();
+  return u.size() > 0 &&
+         here_.jacobian.times(u.cwiseQuotient(scale_)).cwiseProduct(here_.weights).norm() < 1e-3;
+}
+
+// A check may move x only while a step is allowed, and a counted number of times.
+bool GaussNewton::escape_to(Trial trial) {
+  if (++escapes_ > kEscapes) limit_ = Status::precision_limit;
+  if (budget_.out_of_iterations()) limit_ = Status::max_iterations;
+  return !limit_ && move_to(std::move(trial));
 }
 
 // The rounding of large rows says nothing of small ones, which may be exact. So the parameters
@@ -130,7 +158,7 @@ bool GaussNewton::try_unsettled(const Proposal& newton) {
   VectorXd move = settled.select(0, newton.move);
   for (int tried = 1; tried <= 12 && !(limit_ = refusal(kCheckEvaluations)); ++tried) {
     Trial trial = model_.evaluate(here_.x + move);
-    if (trial.cost < here_.cost - cost_noise(0)) return move_to(std::move(trial));
+    if (trial.cost < here_.cost - cost_noise(0)) return escape_to(std::move(trial));
     if (tried >= 3 && trial.cost <= 2 * here_.cost) break;
     move /= 8;
   }
@@ -165,7 +193,7 @@ bool GaussNewton::fix_each_in_turn(double enough) {
       best_length = proposal.length;
     }
   }
-  const bool better = here_.cost - best.cost > enough && move_to(std::move(best));
+  const bool better = here_.cost - best.cost > enough && escape_to(std::move(best));
   recent_ = better ? best_scaling.cwiseMax(norms_) : scaling;
   if (better) radius_ = best_length;
   solver_.reset();

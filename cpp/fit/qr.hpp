@@ -2,7 +2,9 @@
 #pragma once
 
 #include <Eigen/QR>
+#include <atomic>
 #include <bit>
+#include <thread>
 
 #include "base/pool.hpp"
 #include "residuals/jacobian.hpp"
@@ -18,17 +20,28 @@ inline void triangularize(MatrixXd& matrix) {
 
 // The R of [diag(weights) J diag(factors), b], from blocks of rows that stay in cache.
 inline MatrixXd compress(const Jacobian& given, const VectorXd& weights, const VectorXd& factors,
-                         const VectorXd& b, int threads) {
+                         const VectorXd& b, int threads, Budget& budget) {
   const Jacobian jacobian = given.with_entries();
   const Index rows = b.size(), width = factors.size() + 1;
-  const Index block = std::max(8 * width, 32'768 / width);
+  // A wide block is cut to some 6e9 operations, so that the time limit and interrupts get through.
+  const Index block =
+      std::clamp<Index>(3e9 / width / width, 2 * width, std::max(8 * width, 32'768 / width));
   const Index parts = std::bit_floor<std::size_t>(
-      std::clamp<Index>(rows / std::min(block, 4 * width + 4096), 1, 16));
+      std::clamp<Index>(rows / std::min(block, 4 * width + 4096), 1, width > 500 ? 4 : 16));
+  const auto caller = std::this_thread::get_id();
+  std::atomic<bool> abandoned = false;
   std::vector<MatrixXd> triangles(parts, MatrixXd(0, width));
   pool::for_throwing_blocks(parts, threads, [&](Index part) {
     MatrixXd& triangle = triangles[part];
-    for (Index first = rows * part / parts, end = rows * (part + 1) / parts; first < end;
-         first += block) {
+    for (Index first = rows * part / parts, end = rows * (part + 1) / parts;
+         first < end && !abandoned; first += block) {
+      if (first > 0) budget.check_time();
+      if (std::this_thread::get_id() == caller) try {
+          budget.poll();
+        } catch (...) {
+          abandoned = true;
+          throw;
+        }
       const Index top = triangle.rows(), count = std::min(block, end - first);
       triangle.conservativeResize(top + count, width);
       jacobian.write_rows(&triangle(top, 0), triangle.rows(), first, count, weights, factors);

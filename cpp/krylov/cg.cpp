@@ -1,6 +1,7 @@
 // Preconditioned conjugate gradients; with beta = 0, steepest descent.
 
 #include "krylov/krylov_method.hpp"
+#include "matrix/matrix.hpp"
 
 namespace conjgrad {
 namespace {
@@ -11,8 +12,8 @@ class ConjugateGradient final : public KrylovMethod {
       : KrylovMethod(problem),
         conjugate_(conjugate),
         direction_(space_.allocate()),
-        spare_(space_.allocate()),
-        magnitude_(problem.A.magnitude()) {}
+        magnitude_(problem.A.magnitude()),
+        sign_(problem.A.entries() ? problem.A.entries()->survey.sign : 0) {}
 
  private:
   void begin() override {
@@ -30,7 +31,7 @@ class ConjugateGradient final : public KrylovMethod {
     const double ratio = *z->dot / std::exchange(rz_, *z->dot), beta = conjugate_ ? ratio : 0;
     space_.update_direction(
         {correction_, std::exchange(pending_, 0), direction_, beta, unit_, z->result, diagonal});
-    dmd_ = rz_ + (beta == 0 ? 0 : beta * beta * dmd_);
+    dmd_ = std::abs(rz_) + (beta == 0 ? 0 : beta * beta * dmd_);
 
     const auto product = multiply();
     if (!product) return false;
@@ -38,8 +39,8 @@ class ConjugateGradient final : public KrylovMethod {
     pending_ = alpha / scale_;
     squares_ = space_.update_residual(residual_, alpha, product->result, diagonal);
 
-    update_spectrum(alpha * unit_, ratio);
-    last_step = alpha * unit_;
+    update_spectrum(std::abs(alpha) * unit_, ratio);
+    last_step = std::abs(alpha) * unit_;
     last_weight = beta;
     return true;
   }
@@ -58,7 +59,9 @@ class ConjugateGradient final : public KrylovMethod {
       unit_ = unit_for(diagonal_ ? 1 : space_.norm_inf(z)) * unit_for(std::sqrt(magnitude_));
     }
     const double rz = unit_ * *dot;
-    if (std::isfinite(rz) && (rz > 0 || (rz < 0 && problem_.allow_indefinite))) return {{z, rz}};
+    // That of a negative definite matrix may be negative too.
+    const bool as_before = refinement_steps_ == 0 ? rz > 0 || sign_ <= 0 : (rz > 0) == (rz_ > 0);
+    if (std::isfinite(rz) && rz != 0 && (as_before || problem_.allow_indefinite)) return {{z, rz}};
     pending_failure_ = Status::indefinite_preconditioner;
     return std::nullopt;
   }
@@ -74,7 +77,7 @@ class ConjugateGradient final : public KrylovMethod {
     }
     if (!product.dot) product.dot = space_.dot(direction_, product.result);
     pending_failure_ = judge_curvature(*product.dot, product.result);
-    const bool usable = pending_failure_ == Status::inconsistent && *product.dot > 0;
+    const bool usable = pending_failure_ == Status::inconsistent && sign_ * *product.dot > 0;
     return !pending_failure_ || usable ? std::optional(product) : std::nullopt;
   }
 
@@ -94,6 +97,9 @@ class ConjugateGradient final : public KrylovMethod {
     if (problem_.allow_indefinite) {
       return curvature == 0 ? std::optional(Status::inconsistent) : std::nullopt;
     }
+    if (sign_ == 0 && curvature != 0) sign_ = std::copysign(1, curvature);
+    if (sign_ > 0 && rz_ < 0) return Status::indefinite_preconditioner;
+    curvature *= sign_;
     largest_curvature_ = std::max(largest_curvature_, curvature / dmd_);
     // Rounding in the entries leaves a null direction with a little curvature of either sign.
     singular_ |= curvature / dmd_ <= std::max(1e-13, epsilon / 4) * largest_curvature_;
@@ -123,10 +129,11 @@ class ConjugateGradient final : public KrylovMethod {
   }
 
   const bool conjugate_;
-  Vector direction_, spare_;
+  Vector direction_;
   std::optional<Vector> diagonal_;
   double pending_ = 0;  // the correction still lacks this multiple of the direction
   double magnitude_;    // of A's entries
+  double sign_;         // -1 if A is negative definite; 0 until an operator has shown it
   double unit_ = 1;     // z stands for unit * M⁻¹r: a power of two that keeps products in range
   double rz_ = 0;
   double dmd_ = 0;                // d·Md

@@ -8,7 +8,8 @@ KrylovMethod::KrylovMethod(const KrylovProblem& problem)
     : problem_(problem),
       space_(problem.space),
       correction_(space_.allocate()),
-      residual_(space_.allocate()) {
+      residual_(space_.allocate()),
+      spare_(space_.allocate()) {
   b_norm_ = confirmed_norm_ = measure(nullptr);
   // rtol may be infinite, and the norm of b may overflow where the tolerance does not.
   if (b_norm_ != 0) {
@@ -20,8 +21,9 @@ KrylovMethod::KrylovMethod(const KrylovProblem& problem)
   if (entries && entries->survey.bad_diagonal >= 0 && !problem.allow_indefinite) {
     pending_failure_ = Status::indefinite_matrix;
   }
+  if (confirmed_) confirmed_excess_ = excess(confirmed_, confirmed_norm_);
   target_ = tolerance_;
-  least_norm_ = confirmed_norm_;
+  least_norm_ = start_norm_ = confirmed_norm_;
   marks_.fill({0, least_norm_});
 }
 
@@ -41,6 +43,15 @@ double KrylovMethod::measure(const Vector& x) {
   squares_.plain = space_.dot(residual_, residual_);
   refinement_steps_ = 0;
   return residual_norm();
+}
+
+// The estimated error of x over the tolerance, for the present residual. It is of no interest until
+// that has passed, nor if it is within an atol that the caller gave.
+double KrylovMethod::excess(const Vector& x, double norm) {
+  if (!problem_.test_error || norm <= problem_.atol || norm > tolerance_ || problem_.rtol >= 1)
+    return 0;
+  const double error = problem_.A.relative_error(space_, residual_, scale_, x);
+  return std::isnan(error) ? 0 : error / std::max(problem_.rtol, 4 * space_.epsilon());
 }
 
 bool KrylovMethod::step() {
@@ -70,9 +81,7 @@ bool KrylovMethod::step() {
 
 std::optional<Status> KrylovMethod::check() {
   const std::optional<Status> failure = std::exchange(pending_failure_, std::nullopt);
-  if (refinement_steps_ == 0 && confirmed_norm_ <= tolerance_ && std::isfinite(confirmed_norm_)) {
-    return Status::converged;
-  }
+  if (refinement_steps_ == 0 && passes()) return Status::converged;
   if (failure && failure != Status::inconsistent) return failure;
   if (refinement_steps_ == 0) return failure;
 
@@ -87,13 +96,33 @@ std::optional<Status> KrylovMethod::check() {
     return std::nullopt;
   }
 
-  const double before = confirmed_norm_;
+  // A restart would lose the Krylov space, so the error is first tested on the updated residual.
+  bool resolved = !failure;
+  if (!failure && problem_.test_error && residual_norm() <= tolerance_) {
+    write_x(spare_);
+    const double over = excess(spare_, residual_norm());
+    resolved = over <= 1;
+    target_ = residual_norm() / std::clamp(over, 1.5, 1e4);
+    const double least = least_normal(space_.epsilon()) / space_.epsilon();
+    if (!resolved && squares_.plain > (is_double(space_.epsilon()) ? 1e-200 : least))
+      return std::nullopt;
+  }
+
+  const double before = confirmed_norm_,
+               excess_before = before <= tolerance_ ? confirmed_excess_ : kInfinity;
   const bool improved = end_refinement(Keep::better);
-  if (confirmed_norm_ <= tolerance_) return Status::converged;
+  if (passes()) return Status::converged;
+  if (pending_failure_) return pending_failure_;
+  if (confirmed_norm_ <= tolerance_) {
+    if (improved && confirmed_excess_ < 0.8 * excess_before) return std::nullopt;
+    // A whole refinement has gained nothing, so x is as good as rounding allows.
+    return resolved ? Status::converged : Status::stagnation;
+  }
   misses_ = confirmed_norm_ < 0.8 * before ? 0 : misses_ + 1;
   if (!improved || misses_ == 2) {
     // What is left of b may be no more than its rounding.
-    const bool substantial = confirmed_norm_ > 1000 * space_.epsilon() * b_norm_;
+    const bool substantial =
+        confirmed_norm_ > 1000 * space_.epsilon() * std::max(b_norm_, start_norm_);
     return singular_ && substantial ? Status::inconsistent : Status::stagnation;
   }
   target_ = std::max(tolerance_ / 4, confirmed_norm_ / 1000);
@@ -132,7 +161,13 @@ void KrylovMethod::write_x(const Vector& out) {
 bool KrylovMethod::end_refinement(Keep keep) {
   write_x(correction_);
   const double norm = measure(correction_);
-  if (keep == Keep::newer ? std::isfinite(norm) : norm < confirmed_norm_) {
+  if (!std::isfinite(squares_.plain)) pending_failure_ = Status::not_finite;
+  const double over = excess(correction_, norm);
+  const bool both_pass = std::max(norm, confirmed_norm_) <= tolerance_;
+  if (keep == Keep::newer ? std::isfinite(norm)
+      : both_pass         ? over < confirmed_excess_
+                          : norm < confirmed_norm_) {
+    confirmed_excess_ = over;
     // The snapshot corrects the old x, so it is now of no use.
     std::swap(confirmed_, correction_);
     if (!correction_) correction_ = snapshot_;
@@ -140,7 +175,7 @@ bool KrylovMethod::end_refinement(Keep keep) {
     confirmed_norm_ = norm;
     return true;
   }
-  if (snapshot_) try_snapshot();
+  if (snapshot_ && confirmed_norm_ > tolerance_) try_snapshot();
   return false;
 }
 
@@ -150,6 +185,7 @@ void KrylovMethod::try_snapshot() {
   if (!(norm < confirmed_norm_)) return;
   std::swap(confirmed_, snapshot_);
   confirmed_norm_ = norm;
+  confirmed_excess_ = excess(confirmed_, norm);
 }
 
 Status KrylovMethod::finish(Status status) {
@@ -162,8 +198,7 @@ Status KrylovMethod::finish(Status status) {
     confirmed_norm_ = b_norm_;
   }
   report_forecast(0);
-  const bool passes = sound && status != Status::stopped && confirmed_norm_ <= tolerance_;
-  return passes ? Status::converged : status;
+  return sound && status != Status::stopped && passes() ? Status::converged : status;
 }
 
 }  // namespace conjgrad

@@ -22,6 +22,8 @@ struct KrylovProblem {
   double atol = 0;
   // Go on through curvature that is negative or next to nothing, for as long as numbers are finite.
   bool allow_indefinite = false;
+  // Ask also that A.relative_error be within the relative tolerance.
+  bool test_error = false;
 };
 
 class KrylovMethod : public Stepper {
@@ -54,7 +56,7 @@ class KrylovMethod : public Stepper {
   const KrylovProblem problem_;
   Space& space_;
   Preconditioner* M_ = nullptr;  // for this refinement
-  Vector correction_, residual_;
+  Vector correction_, residual_, spare_;
   double scale_ = 1;  // a power of two that the residual is stored times, to keep it near 1
   Squares squares_;
   Index steps_ = 0;
@@ -66,6 +68,11 @@ class KrylovMethod : public Stepper {
   enum class Keep { newer, better };
 
   double measure(const Vector& x);
+  double excess(const Vector& x, double norm);
+  bool passes() const {
+    return confirmed_norm_ <= tolerance_ && std::isfinite(confirmed_norm_) &&
+           confirmed_excess_ <= 1;
+  }
   bool end_refinement(Keep keep);
   void try_snapshot();
   bool report_forecast(double left);
@@ -75,8 +82,10 @@ class KrylovMethod : public Stepper {
   double tolerance_ = 0;
   Vector confirmed_;           // x = confirmed + correction; null while it is zero
   double confirmed_norm_ = 0;  // of its true residual
-  double target_ = 0;          // at which this refinement ends
-  int misses_ = 0;             // refinements in a row that gained little
+  double confirmed_excess_ = 0;
+  double start_norm_ = 0;
+  double target_ = 0;  // at which this refinement ends
+  int misses_ = 0;     // refinements in a row that gained little
 
   // The correction at about the smallest residual. CG on an inconsistent system passes it and
   // then diverges.

@@ -28,6 +28,7 @@ struct Findings {
   bool in_range = true;
   bool finite = true;
   bool sorted = true;
+  double least_entry = 0;
   std::uint64_t fingerprint = 0;  // those of the upper entries, less those of their mirror images
 };
 
@@ -40,6 +41,12 @@ Findings survey_rows(const Csr<S> matrix, Index begin, Index end, double* diagon
   for (Index k = first; k < last; ++k) {
     largest = std::max(largest, static_cast<std::uint32_t>(matrix.indices[k]));
     not_finite += matrix.values[k] - matrix.values[k] != S{};
+  }
+  double least = kInfinity;
+#pragma omp simd reduction(min : least)
+  for (Index k = first; k < last; ++k) {
+    const double size = magnitude(Wide<S>(matrix.values[k]));
+    least = std::min(least, size > 0 ? size : kInfinity);
   }
   for (Index k = first + 1; k < last; ++k) descents += matrix.indices[k] <= matrix.indices[k - 1];
 
@@ -56,7 +63,7 @@ Findings survey_rows(const Csr<S> matrix, Index begin, Index end, double* diagon
     prints += std::imag(own) != 0;
     for (; k < row_end; ++k) prints += fingerprint(i, matrix.indices[k], Wide<S>(matrix.values[k]));
   }
-  return {largest < matrix.rows, not_finite == 0, descents == 0, prints};
+  return {largest < matrix.rows, not_finite == 0, descents == 0, least, prints};
 }
 
 // u·Av - v·Au for random u and v, scaled as the diagonal is, has about the size of all the
@@ -128,7 +135,8 @@ class CsrLayout final : public GivenLayout<S> {
         !std::is_sorted(matrix_.starts, matrix_.starts + matrix_.rows + 1)) {
       throw std::invalid_argument("A's indptr must rise from 0");
     }
-    Survey result{.diagonal = Buffer<double>(matrix_.rows), .asymmetry = {}};
+    Survey result{
+        .diagonal = Buffer<double>(matrix_.rows), .asymmetry = {}, .least_entry = kInfinity};
     parts_ = parts_of(matrix_);
     std::vector<Findings> findings(parts_.count());
     parts_.each(threads, [&](Index part, Index begin, Index end) {
@@ -139,6 +147,7 @@ class CsrLayout final : public GivenLayout<S> {
       if (!found.in_range) throw std::invalid_argument("A has an index out of range");
       result.finite &= found.finite;
       result.sorted &= found.sorted;
+      result.least_entry = std::min(result.least_entry, found.least_entry);
       total += found.fingerprint;
     }
     if (result.finite && result.sorted && total != 0) {

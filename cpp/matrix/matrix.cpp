@@ -2,6 +2,7 @@
 
 #include "base/status.hpp"
 #include "matrix/layouts/plans.hpp"
+#include "matrix/weak_regions.hpp"
 #include "vector/host_space.hpp"
 
 namespace conjgrad {
@@ -25,6 +26,26 @@ class Stored final : public Matrix {
                 double scale) override {
     using conjgrad::entries;
     given_->residual(entries<S>(out), entries<S>(b), entries<S>(x), scale, threads);
+  }
+
+  double relative_error(Space& space, const Vector& residual, double scale,
+                        const Vector& x) override {
+    const S *const r = conjgrad::entries<S>(residual), *const point = conjgrad::entries<S>(x);
+    const double unit = unit_for(space.norm_inf(x)), *const diagonal = survey.diagonal.data();
+    const double factor = unit / scale, rounding = space.epsilon() * unit;
+    double errors = 0, squares = 0;
+#pragma omp simd reduction(+ : errors, squares)
+    for (Index i = 0; i < matrix_.rows; ++i) {
+      const Wide<S> e = Wide<S>(r[i]) * (diagonal[i] != 0 ? factor / diagonal[i] : 0),
+                    own = unit * Wide<S>(point[i]);
+      errors += real_dot(e, e), squares += real_dot(own, own);
+    }
+    if (!regions_) regions_.emplace(matrix_, survey);
+    // That estimate is nearer the error itself than ‖D⁻¹r‖ is, so it may be ten times as large.
+    const double in_regions = regions_->square_error(
+        [&](Index i) { return factor * Wide<S>(r[i]); },
+        [&](Index i) { return rounding * conjgrad::magnitude(Wide<S>(point[i])) * diagonal[i]; });
+    return std::sqrt(std::max(errors, in_regions / 100) / squares);
   }
 
   std::string_view layout() const override { return in_use().name(); }
@@ -76,13 +97,15 @@ class Stored final : public Matrix {
   // A row of zeros may belong to a semidefinite matrix.
   void read_diagonal() {
     const std::span<const double> diagonal(survey.diagonal.data(), matrix_.rows);
-    survey.least_diagonal = std::ranges::min(diagonal);
-    survey.largest_diagonal = std::max(0.0, std::ranges::max(diagonal));
+    const auto [least, most] = std::ranges::minmax(diagonal);
+    survey.sign = most <= 0 && least < 0 ? -1 : 1;
+    survey.least_diagonal = std::min(survey.sign * least, survey.sign * most);
+    survey.largest_diagonal = std::max(survey.sign * least, survey.sign * most);
     for (Index i = 0; survey.least_diagonal <= 0 && i < matrix_.rows; ++i) {
       const auto empty = [&] {
         return std::ranges::all_of(matrix_.row(i), [](S a) { return a == S{}; });
       };
-      if (diagonal[i] < 0 || (diagonal[i] == 0 && !empty())) survey.bad_diagonal = i;
+      if (survey.sign * diagonal[i] < 0 || (diagonal[i] == 0 && !empty())) survey.bad_diagonal = i;
       if (survey.bad_diagonal >= 0) return;
     }
   }
@@ -95,6 +118,7 @@ class Stored final : public Matrix {
   Given matrix_;
   std::unique_ptr<GivenLayout<S>> given_;
   std::unique_ptr<Layout<S>> converted_;
+  std::optional<WeakRegions> regions_;
   bool considered_layouts_ = false;
   Index steps_ = 0;  // over all solves
 };

@@ -32,7 +32,7 @@ class Matrix : public LinearOperator {
   View view;  // as it was given
   Survey survey;
   int threads = 1;
-  std::function<void()> interrupt = [] {};  // for a long set-up to call; it may throw
+  mutable std::function<void()> interrupt = [] {};  // for a long set-up to call; each solve sets it
 };
 
 }  // namespace conjgrad

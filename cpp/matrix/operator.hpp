@@ -36,10 +36,37 @@ class LinearOperator {
     const Vector product = apply(x, out).result;
     space.sum(out, {{{scale, &b}, {-scale, &product}}});
   }
+  // A lower estimate of ‖A⁻¹r‖ / ‖x‖, from r times `scale`: ‖D⁻¹r‖ / ‖x‖, with D the diagonal. By
+  // default D is the rows' norms, as two products with random vectors show them.
+  virtual double relative_error(Space& space, const Vector& r, double scale, const Vector& x) {
+    using enum Elementwise;
+    const Vector work = space.allocate();
+    if (!inverse_diagonal_) {
+      const Vector norms = space.allocate(), probe = space.allocate();
+      space.fill(norms, 0);
+      for (const int seed : {0, 1}) {
+        space.randomize(probe, seed);
+        space.map(hypot, norms, norms, apply(probe, work).result);
+      }
+      space.map(divide, work, norms, norms);
+      space.map(divide, norms, work, norms);
+      space.map(unless_nan, inverse_diagonal_ = norms, norms, 0);
+    }
+    const auto norm = [&](const Vector& v) {
+      const double unit = unit_for(space.norm_inf(v));
+      return std::sqrt(space.combine(work, {{{unit, &v}}}, v).square) / unit;
+    };
+    space.map(multiply, work, r, inverse_diagonal_);
+    const double error = norm(work) / scale;
+    return error / norm(x);
+  }
   // The size of the largest entries, or 0 if that is not known.
   virtual double magnitude() const { return 0; }
   // Lets it make its products cheaper, if enough of them are to come.
   virtual void adapt(Forecast) {}
+
+ private:
+  Vector inverse_diagonal_;
 };
 
 // Returns its result lent until user code next runs.

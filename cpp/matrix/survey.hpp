@@ -28,6 +28,8 @@ struct Survey {
   bool sorted = true;  // and free of duplicates; if either is false, nothing below is filled in
   Buffer<double> diagonal;  // its real parts
   Asymmetry asymmetry;
+  double least_entry = 0;  // a lower bound on the sizes of those that are not 0
+  double sign = 1;         // -1 if no diagonal entry is positive. The next two are of sign * A.
   double least_diagonal = 0;
   double largest_diagonal = 0;
   Index bad_diagonal = -1;  // a row whose diagonal rules out a semidefinite matrix

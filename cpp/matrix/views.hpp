@@ -17,6 +17,7 @@ struct CsrPattern {
   const Column* indices = nullptr;
 
   Index entries() const { return starts[rows]; }
+  Index column(Index row, Index k) const { return indices[starts[row] + k]; }
 };
 
 // Compressed sparse rows.
@@ -35,6 +36,7 @@ struct DenseView {
   Index rows = 0;
   const S* values = nullptr;
 
+  Index column(Index, Index k) const { return k; }
   std::span<const S> row(Index i) const { return {values + i * rows, values + (i + 1) * rows}; }
 };
 

@@ -16,7 +16,6 @@ class ConjugateDirection final : public Direction {
         work_{here.space.allocate(), here.space.allocate()} {}
 
   Proposal propose() override {
-    lent_ = false;
     const Vector z = preconditioner_ ? preconditioner_(here_.gradient) : here_.gradient;
     const double z_norm = preconditioner_ ? here_.space.norm_inf(z) : here_.gradient_norm;
     if (preconditioner_ && steps_ > 0) precondition(z);
@@ -39,7 +38,6 @@ class ConjugateDirection final : public Direction {
   }
 
   void update(const DirectionStats& stats, double step, const StepProducts& moved) override {
-    if (lent_) return;
     products_.zg = moved.gg;
     products_.zy = moved.gy;
     products_.yy = moved.yy;
@@ -55,7 +53,6 @@ class ConjugateDirection final : public Direction {
 
   Workspace lend() override {
     restart();
-    lent_ = true;
     return work_;
   }
 
@@ -64,11 +61,10 @@ class ConjugateDirection final : public Direction {
     return formula_ != Beta::steepest_descent && restarts_.period != 1;
   }
 
-  void serialize(Archive& state, Archive& exact) override {
+  void serialize(Archive& state, Archive& /*exact*/) override {
     state.number("direction.unit", unit_);
     state.number("direction.curvature", curvature_);
     state.number("direction.steps", steps_);
-    exact.number("direction.lent", lent_);
     state.number("direction.zg", products_.zg);
     state.number("direction.zy", products_.zy);
     state.number("direction.yy", products_.yy);
@@ -121,7 +117,6 @@ class ConjugateDirection final : public Direction {
   Products products_;
   double curvature_ = kNaN;  // along the last step, per d·Md
   Index steps_ = 0;          // since the last reset
-  bool lent_ = false;
 };
 
 }  // namespace

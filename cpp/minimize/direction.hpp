@@ -4,7 +4,7 @@
 #include "matrix/operator.hpp"
 #include "minimize/beta.hpp"
 #include "problem/iterate.hpp"
-#include "verify/probe.hpp"
+#include "verify/neighbourhood.hpp"
 
 namespace conjgrad {
 
@@ -48,7 +48,7 @@ class Direction {
 
   // Makes the next direction the steepest. Returns false if it would have been anyway.
   virtual bool restart() = 0;
-  // Hands the workspace to the probe. A step along what the probe leaves there may follow.
+  // Hands the workspace to the verifier.
   virtual Workspace lend() = 0;
   // Of the strong Wolfe condition, |slope| <= c2 |first slope|.
   virtual double c2() const = 0;

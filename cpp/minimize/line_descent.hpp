@@ -18,9 +18,8 @@ class LineDescent final : public Descent {
         direction_(std::move(direction)),
         line_search_(line_search) {}
 
-  bool step() override {
-    const Proposal proposal =
-        escape_.slope < 0 ? Proposal{std::exchange(escape_, {}), 1} : direction_->propose();
+  bool descend() override {
+    const Proposal proposal = direction_->propose();
     if (!(proposal.stats.slope < 0)) return fail(uphill(proposal.stats));
     const Vector direction = direction_->workspace().direction;
     const double likeliest = first_step(proposal),
@@ -50,20 +49,11 @@ class LineDescent final : public Descent {
     direction_->serialize(state, exact);
     exact.number("shortcut.inherited", shortcut_.inherited);
     exact.number("step_scale", step_scale_);
-    exact.number("escape.slope", escape_.slope);
-    exact.number("escape.square", escape_.square);
-    exact.number("escape.norm_inf", escape_.norm_inf);
-    if (escape_.slope < 0) exact.vector("escape.d", direction_->workspace().direction);
   }
 
  private:
   bool restart() override { return direction_->restart(); }
   Workspace workspace() override { return direction_->lend(); }
-
-  bool follow(const DirectionStats& stats) override {
-    escape_ = stats;
-    return true;
-  }
 
   double first_step(const Proposal& proposal) const {
     const bool informed =
@@ -121,7 +111,6 @@ class LineDescent final : public Descent {
   std::unique_ptr<Direction> direction_;
   LineSearch line_search_;
   OneEvaluationRule shortcut_;
-  DirectionStats escape_;  // the probe's, if its slope is negative
   double step_scale_ = 1;  // in a box, the projection's step over the direction's own guess
 };
 

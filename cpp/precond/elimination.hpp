@@ -224,7 +224,8 @@ class alignas(64) Elimination {
     for (Column* i = begin; i < begin + count_; ++i) {
       const bool keep = settings_.same_pattern ? i < begin + given_ : size(*i) > least;
       std::swap(*kept, *i);
-      kept += keep;
+      // Between diagonals far apart, an entry of L may not fit in single precision.
+      kept += keep && magnitude(work[*kept]) < 1e37 * rows_[j].pivot;
     }
     if (kept - begin > most) {
       std::nth_element(begin, begin + most, kept,

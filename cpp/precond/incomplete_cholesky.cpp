@@ -41,15 +41,16 @@ Index find_middle(const CsrPattern& matrix) {
 
 // Whether each row's other entries are negative, and together no larger than its diagonal.
 template <class S>
-bool like_diffusion(const Csr<S>& matrix, const double* diagonal, int threads) {
+bool like_diffusion(const Csr<S>& matrix, const Survey& survey, int threads) {
   const auto misfits = [&](Index, Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
       double sum = 0, positive = 0;
       for (Index k = matrix.starts[i]; k < matrix.starts[i + 1]; ++k) {
-        sum += std::real(matrix.values[k]);
-        positive += std::max<double>(std::real(matrix.values[k]), 0);
+        const double entry = survey.sign * std::real(matrix.values[k]);
+        sum += entry, positive += std::max(entry, 0.0);
       }
-      if (sum < -1e-5 * diagonal[i] || positive > 1.01 * diagonal[i]) return 1.0;
+      const double diagonal = std::abs(survey.diagonal[i]);
+      if (sum < -1e-5 * diagonal || positive > 1.01 * diagonal) return 1.0;
     }
     return 0.0;
   };
@@ -68,7 +69,7 @@ void order_rows(const Csr<S>& matrix, Index middle, Factor<S>& fronts) {
   std::ranges::reverse(fronts[1].rows);
 }
 
-// The diagonal must not be negative.
+// Of A, or of -A if that is the positive one.
 template <class S>
 Factor<S> factorize(const Csr<S>& matrix, const Matrix& A, const Plan& plan) {
   const double* const diagonal = A.survey.diagonal.data();
@@ -82,7 +83,7 @@ Factor<S> factorize(const Csr<S>& matrix, const Matrix& A, const Plan& plan) {
   }
   // Moving all of it would spread the large eigenvalues, the more so the smaller the matrix.
   const double modification = 1 / (1 + 50 / std::pow(matrix.rows, 0.75));
-  Settings settings{unit_for(A.magnitude()), plan.diffusion ? modification : 0};
+  Settings settings{A.survey.sign * unit_for(A.magnitude()), plan.diffusion ? modification : 0};
 
   const std::vector<Column> none, &separator = fronts[kSeparator].rows;
   const auto elimination = [&](int front, Index first, const std::vector<Column>& beyond) {
@@ -163,7 +164,7 @@ class IncompleteCholesky final : public Preconditioner {
   void analyze(const LinearOperator& given) override {
     const Matrix* const A = given.entries();
     const auto plan = [&](const auto& matrix) {
-      plan_ = {find_middle(matrix), like_diffusion(matrix, A->survey.diagonal.data(), A->threads)};
+      plan_ = {find_middle(matrix), like_diffusion(matrix, A->survey, A->threads)};
     };
     if (!plan_ && !visit_sparse(A, plan)) {
       throw std::invalid_argument("incomplete Cholesky needs a sparse matrix");

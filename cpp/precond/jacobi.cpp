@@ -21,7 +21,7 @@ class Jacobi final : public DiagonalPreconditioner {
       const double largest = std::numeric_limits<T>::max() * std::numeric_limits<T>::epsilon();
       const Buffer<T> inverse(parts * view.rows);
       for (Index k = 0; k < parts * view.rows; ++k) {
-        const double diagonal = survey.diagonal[k / parts];
+        const double diagonal = survey.sign * survey.diagonal[k / parts];
         inverse[k] = diagonal > 0 ? std::clamp(middle / diagonal, 1 / largest, largest) : 1;
       }
       return inverse.vector();

@@ -20,10 +20,10 @@ class GradientDifferences final : public Objective {
 
   Evaluation evaluate(const Point& point, const Vector& spare) override {
     point.write(space_, x_);
-    centre_ = value({x_}, spare);
+    const double x_norm = space_.norm_inf(x_);
+    centre_ = std::isnan(x_norm) ? kNaN : value({x_}, spare);
     if (!std::isfinite(centre_)) return {centre_, nullptr};
     ++budget_.gradients;
-    const double x_norm = space_.norm_inf(x_);
     x_size_ = x_norm > 0 ? x_norm : 1;
     if (!started_) start_size_ = x_size_;
     resolved_ = true;
@@ -144,8 +144,10 @@ class GradientDifferences final : public Objective {
       largest_rise_ = std::fmax(largest_rise_, std::abs(rise));
       // An entry that is small beside the others needs no digits of its own.
       const bool minor = size > 1e-2 * x_size_ && last_largest_rise_ > resolution() / 4;
-      if ((std::isfinite(rise) && (minor || std::abs(rise) > resolution())) ||
-          !engine_.affords(2)) {
+      // At zero, the step came from other variables, and may be far too long.
+      const bool local = coordinate != 0 || centre_ == 0 ? std::isfinite(rise)
+                                                         : std::abs(rise) < std::abs(centre_);
+      if ((local && (minor || std::abs(rise) > resolution())) || !engine_.affords(2)) {
         return rise / run;
       }
     }
@@ -196,8 +198,8 @@ class GradientDifferences final : public Objective {
   }
 
   double narrowed(double coordinate, const CentralDifference& first, double size) {
-    // On a bound at zero, the size of the rest of x says nothing of this coordinate's.
-    if (coordinate == engine_.lower || coordinate == engine_.upper) {
+    // At zero or on a bound, the size of the rest of x says nothing of this coordinate's.
+    if (coordinate == 0 || coordinate == engine_.lower || coordinate == engine_.upper) {
       size = std::max<double>(std::abs(coordinate), epsilon() * size);
     }
     std::optional<double> coarse;  // for features not much wider than the spacing of the floats

@@ -28,9 +28,9 @@ class InBatches final : public Objective {
     if (!whole_) return function_->evaluate(point, spare);
     const Vector part = space_.allocate();
     space_.fill(spare, 0);
-    double mean = 0;
+    double mean = 0, seen = 0;
     RowOrder order(batches_);
-    for (Index left = batches_.per_epoch(); left-- > 0; budget_.poll()) {
+    for (Index left = batches_.per_epoch(); left-- > 0;) {
       const auto rows = order.next();
       const double share = static_cast<double>(rows.size()) / batches_.rows;
       function_->select(rows);
@@ -39,6 +39,12 @@ class InBatches final : public Objective {
       if (!gradient) return {value, nullptr};
       mean += share * value;
       space_.place(spare, spare, share, gradient);
+      seen += share;
+      // Well past the time limit, the rows so far have to stand for all.
+      if (left > 0 && budget_.poll() > kGraceSeconds + 1.5 * budget_.limits().seconds) {
+        space_.sum(spare, {{{1 / seen, &spare}}});
+        return partial_ = true, Evaluation{mean / seen, spare};
+      }
     }
     return {mean, spare};
   }
@@ -46,14 +52,17 @@ class InBatches final : public Objective {
   Index cost() const override { return function_->cost() * (whole_ ? batches_.per_epoch() : 1); }
   Gradient gradient_source() const override { return function_->gradient_source(); }
   double hidden_slope() const override { return function_->hidden_slope(); }
+  bool partial() const override { return partial_; }
   void refine() override { function_->refine(); }
 
  private:
+  static constexpr double kGraceSeconds = 0.2;
+
   Space& space_;
   Budget& budget_;
   std::unique_ptr<Objective> function_;
   BatchOptions batches_;
-  bool whole_ = true;
+  bool whole_ = true, partial_ = false;
 };
 
 }  // namespace conjgrad

@@ -76,6 +76,7 @@ class Iterate {
   // Where the best point lies along the present direction, until the next advance or stay.
   double best_step() const { return best_step_.value_or(0); }
   double previous_value() const { return previous_value_; }
+  double start_size() const { return start_size_; }
   double start_value() const { return start_value_; }
   // A size in the units of the value, even where that has fallen to zero.
   double value_scale() const { return std::abs(value) + std::abs(start_value_ - value); }

@@ -53,6 +53,8 @@ class Objective {
   virtual bool resolved() const { return true; }
   // The largest entry that rounding could have hidden in the last gradient.
   virtual double hidden_slope() const { return 0; }
+  // Whether the time limit has cut a pass over the rows short.
+  virtual bool partial() const { return false; }
   // Whether the value is a sum of float32 numbers, which it no longer looks like.
   virtual bool sums_single_values() const { return false; }
   // The calls that `evaluate` needs, at least.

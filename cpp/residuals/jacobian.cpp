@@ -73,21 +73,29 @@ VectorXd Jacobian::column_norms(const VectorXd& weights) const {
     for (Index j = 0; j < columns; ++j) out[j] = safe_norm(matrix().col(j).cwiseProduct(weights));
     return out;
   }
-  if (sparse) {
-    for_entries(
-        *sparse,
-        [&](Index i, Index j, double entry) {
-          out[j] += weights[i] * entry * (weights[i] * entry);
-        },
-        0, rows);
-    return out.cwiseSqrt();
-  }
-  // A column's product with random signs has its norm as root mean square.
-  constexpr int probes = 16;
-  for (int probe = 0; probe < probes; ++probe) {
-    out += transposed_times(random_signs(rows, probe).cwiseProduct(weights)).cwiseAbs2();
-  }
-  return (out / probes).cwiseSqrt();
+  // Sums of squares, again with each column over its largest entry if they are out of range.
+  constexpr int kProbes = 16;
+  const auto for_terms = [&](const auto& visit) {
+    if (sparse)
+      return for_entries(
+          *sparse, [&](Index i, Index j, double entry) { visit(j, weights[i] * entry); }, 0, rows);
+    // A column's product with random signs has its norm as root mean square.
+    for (int probe = 0; probe < kProbes; ++probe) {
+      const VectorXd terms = transposed_times(random_signs(rows, probe).cwiseProduct(weights));
+      for (Index j = 0; j < columns; ++j) visit(j, terms[j] / std::sqrt(kProbes));
+    }
+  };
+  VectorXd largest = out;
+  for_terms([&](Index j, double term) {
+    out[j] += term * term, largest[j] = std::max(largest[j], std::abs(term));
+  });
+  const auto in_range = [](double size) { return size == 0 || (size > 1e-140 && size < 1e140); };
+  if (std::ranges::all_of(largest, in_range)) return out.cwiseSqrt();
+  out.setZero();
+  for_terms([&](Index j, double term) {
+    out[j] += term == 0 ? 0 : term / largest[j] * (term / largest[j]);
+  });
+  return out.cwiseSqrt().cwiseProduct(largest);
 }
 
 // Their sizes vary a little, so that no two cancel exactly.

@@ -18,13 +18,16 @@ class JacobianDifferences {
         lengths_(parameters),
         norms_(VectorXd::Zero(parameters)) {}
 
-  // Norms are taken with the rows multiplied by `weights`.
-  Jacobian at(const VectorXd& x, const VectorXd& residuals, const VectorXd& weights) {
+  // Norms are taken with the rows multiplied by `weights`. `hidden` is the norm of rows that must
+  // not be taken for constant, though their rounding may hide any response.
+  Jacobian at(const VectorXd& x, const VectorXd& residuals, const VectorXd& weights,
+              double hidden) {
     const Index rows = residuals.size(), columns = x.size();
     x_ = x;
     residuals_ = &residuals;
     weights_ = &weights;
     epsilon_ = function_.epsilon();
+    least_noise_ = epsilon_ * hidden;
     // Residuals are differences of terms about as large as each parameter's own contribution. That
     // leaves out any large offset, such as a timestamp's, which is usually subtracted exactly.
     const VectorXd terms = VectorXd::NullaryExpr(
@@ -128,7 +131,7 @@ class JacobianDifferences {
     }
     const double size = std::min(std::abs(x_[j]), step / std::cbrt(epsilon_));
     const double expected = std::max(rounding_, epsilon_ * response / (2 * step) * size);
-    const double noise = second > 0 ? std::min(expected, second) : expected;
+    const double noise = second > 0 ? std::max(std::min(expected, second), least_noise_) : expected;
     const double error =
         response > 0 ? std::max(second, noise / std::cbrt(epsilon_)) / response : kInfinity;
     up = (up - rise_) * (1 / (ahead - behind));
@@ -174,7 +177,7 @@ class JacobianDifferences {
   VectorXd x_, rise_;
   const VectorXd* residuals_ = nullptr;
   const VectorXd* weights_ = nullptr;
-  double epsilon_ = 0;
+  double epsilon_ = 0, least_noise_ = 0;
   double rounding_ = 0;  // the likely norm of the residuals' errors
 };
 

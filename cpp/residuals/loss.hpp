@@ -44,6 +44,12 @@ class SquaresLoss {
     });
   }
 
+  // How much an error in each row of J matters. Under Huber's loss an outlier has little weight in
+  // the Hessian, but pulls on the gradient as hard as any row.
+  VectorXd influence(const VectorXd& r, const VectorXd& weights) const {
+    return weights.array().max(weights.array().square() / unit * r.array().abs() / options_.scale);
+  }
+
   // The root of (ρ' + 2zρ'') / ρ', or of `floor` if that is more: the share of its weight that each
   // row keeps in the Hessian (Triggs et al., "Bundle adjustment: a modern synthesis", 2000).
   VectorXd stiffness(const VectorXd& r, double floor) const {

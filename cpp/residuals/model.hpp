@@ -44,17 +44,24 @@ class Model {
   Linearized linearize(Trial at) {
     ++budget_.gradients;
     VectorXd weights = loss.weights(at.residuals);
-    Jacobian jacobian = differences ? differences->at(at.x, at.residuals, weights) : given(at);
+    Jacobian jacobian = differences ? by_differences(at, weights) : given(at);
+    // A column is no more accurate than the sums over it.
+    jacobian.accuracy.array() += 0x1p-52 * (4 + std::sqrt(weights.size()) / 4);
     VectorXd gradient =
         jacobian.transposed_times(weights.cwiseProduct(at.residuals).cwiseProduct(weights));
     return {std::move(at), std::move(weights), std::move(jacobian), std::move(gradient)};
   }
 
  private:
+  Jacobian by_differences(const Trial& at, const VectorXd& weights) {
+    if (!loss.robust()) return differences->at(at.x, at.residuals, weights, 0);
+    const VectorXd influence = loss.influence(at.residuals, weights);
+    return differences->at(at.x, at.residuals, influence,
+                           safe_norm((influence - weights).cwiseProduct(at.residuals)));
+  }
+
   Jacobian given(const Trial& at) {
-    const Index rows = at.residuals.size();
-    const double accuracy = function.epsilon() + 0x1p-52 * (4 + std::sqrt(rows) / 4);
-    return {function.jacobian(numbers(at.x)), VectorXd::Constant(at.x.size(), accuracy)};
+    return {function.jacobian(numbers(at.x)), VectorXd::Constant(at.x.size(), function.epsilon())};
   }
 
   Budget& budget_;

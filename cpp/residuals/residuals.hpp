@@ -30,6 +30,14 @@ class Residuals {
   // As in Objective.
   virtual void select(std::span<const Index> /*rows*/) {}
 
+  // Calls `run`, which fits from a start of ours. If the model fails there, that ends only the run.
+  virtual void attempt(const std::function<void()>& run) {
+    try {
+      run();
+    } catch (const std::logic_error&) {
+    }
+  }
+
   bool single_x = false;       // whether the user sees x rounded to float32
   bool single_values = false;  // whether the residuals have come in it
 

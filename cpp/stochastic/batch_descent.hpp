@@ -31,6 +31,7 @@ class BatchDescent final : public Optimizer {
     if (pending_failure_) return pending_failure_;
     if (!options_.rule || !order_.between_epochs()) return std::nullopt;
     if (!here_.evaluated) measure_all_rows();
+    if (here_.objective.partial()) return Status::max_time;
     if (options_.rule(here_) &&
         here_.objective.gradient_source() == Gradient::forward_differences) {
       if (here_.budget.refusal(6 * here_.objective.cost())) return std::nullopt;
@@ -66,7 +67,7 @@ class BatchDescent final : public Optimizer {
     const Vector& z = preconditioned_ ? preconditioned_ : gradient;
     const double factor = factor_ / rate_options_.slowdown(steps_);
     const double rate = automatic_ ? automatic_->next(z, factor) : *rate_options_.rate * factor;
-    const DirectionStats stats = updates_.next(z, gradient, rate);
+    const DirectionStats stats = updates_.next(z, gradient, here_.gradient_norm, rate);
     taken_ = std::fmin(1, options_.max_move / stats.norm_inf);
     here_.space.place(here_.x, here_.x, taken_, updates_.update(), here_.box);
     last_step = taken_ * rate;
@@ -77,6 +78,7 @@ class BatchDescent final : public Optimizer {
   Status finish(Status status) override {
     if (status != Status::diverged && status != Status::unbounded) {
       if (!here_.evaluated) measure_all_rows();
+      if (here_.objective.partial()) return Status::max_time;
       if (!here_.far_above_start()) return status;
       status = Status::diverged;
     }

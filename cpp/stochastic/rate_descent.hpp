@@ -16,9 +16,10 @@ class RateDescent final : public Descent {
         change_(here.space.allocate()),
         rate_(rate_options.rate.value_or(kNaN)) {}
 
-  bool step() override {
+  bool descend() override {
     if (steps_ == 0) first_gradient_norm_ = here_.gradient_norm;
     if (std::isnan(rate_) && !first_rate()) return false;
+    if (!(rate_ > 0 && rate_ < kInfinity)) return fail(Status::precision_limit);
     if (const auto limit = here_.refusal()) return fail(*limit);
 
     const double rate = rate_ / rate_options_.slowdown(steps_);
@@ -27,15 +28,18 @@ class RateDescent final : public Descent {
       const DirectionStats plain{-here_.space.dot(z, here_.gradient), 0, here_.space.norm_inf(z)};
       if (!(plain.slope < 0)) return fail(uphill(plain));
     }
-    const DirectionStats stats =
-        here_.cut(updates_.update(), updates_.next(z, here_.gradient, rate), 1);
+    const DirectionStats stats = here_.cut(
+        updates_.update(), updates_.next(z, here_.gradient, here_.gradient_norm, rate), 1);
     const double step = std::min(1.0, options_.max_move / stats.norm_inf);
     const Sample trial = here_.sample(updates_.update(), step, change_);
     if (trial.value == -kInfinity || overshot(trial)) {
       here_.stay(updates_.update());
       if (trial.value == -kInfinity) return fail(Status::unbounded);
       if (rate_options_.rate) return fail(Status::diverged);
-      restart();  // a search finds the next rate
+      // A search finds the next rate, unless this one has just come from a search.
+      if (updates_.steps() > 1) return restart(), false;
+      updates_.reset();
+      rate_ /= 4;
       return false;
     }
     const StepProducts moved =

@@ -40,16 +40,19 @@ class Updates {
 
   const Vector& update() const { return update_; }
 
+  Index steps() const { return steps_; }
+
   // z is the gradient, preconditioned if there is a preconditioner.
-  DirectionStats next(const Vector& z, const Vector& gradient, double rate) {
+  DirectionStats next(const Vector& z, const Vector& gradient, double gradient_norm, double rate) {
     ++steps_;
     if (const auto& adam = options_.adam) {
+      largest_ = std::max(largest_, gradient_norm);
       // Both means began at zero, and are still that much too small.
       const double mean_share = 1 - std::pow(options_.momentum, steps_);
       const double root_share = std::sqrt(1 - std::pow(adam->beta2, steps_));
       return space_.adam_update({update_, velocity_, magnitude_, gradient, options_.momentum,
                                  adam->beta2, rate * root_share / mean_share,
-                                 adam->epsilon * root_share});
+                                 adam->epsilon * root_share, unit_for(largest_)});
     }
     // velocity = momentum * velocity - rate * z. Nesterov's update applies that once more, which is
     // his method written for the points at which gradients are taken.
@@ -77,6 +80,7 @@ class Updates {
   Vector update_;     // with plain momentum, the velocity itself
   Vector magnitude_;  // Adam's root mean square
   Index steps_ = 0;
+  double largest_ = 0;  // of the gradients' entries
 };
 
 }  // namespace conjgrad

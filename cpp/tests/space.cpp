@@ -207,15 +207,6 @@ TEST(adam_update) {
   compare(4, update, 4);
 }
 
-TEST(perturb_and_coordinate_steps) {
-  compare(
-      2, [](Space& space, const Vectors& v) { return space.perturb(v[0], v[1], 0.5), Values{}; },
-      1);
-  compare(4, [](Space& space, const Vectors& v) {
-    return Values{space.coordinate_steps(v[1], 0.1, v[2], v[3], 2)};
-  });
-}
-
 TEST(random_entries_have_both_signs_and_depend_on_the_seed) {
   const auto owner = host_space(70'003, 3);
   Space& space = *owner;

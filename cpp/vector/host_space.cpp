@@ -209,35 +209,6 @@ class HostSpace final : public Space {
     return {totals[0], totals[1]};
   }
 
-  void perturb(const Vector& out, const Vector& x, double at_zero) override {
-    T* const result = entries<T>(out);
-    const T* const base = entries<T>(x);
-    const Index offset = comm_ ? comm_->offset : 0;
-    sweep_.apply([=](Index begin, Index end) {
-      for (Index i = begin; i < end; ++i) {
-        result[i] = (base[i] != 0 ? std::abs(base[i]) : T(at_zero)) * random_factor(offset + i);
-      }
-    });
-  }
-
-  double coordinate_steps(const Vector& direction, double step, const Vector& gradient,
-                          const Vector& moved_gradient, double limit) override {
-    T* const d = entries<T>(direction);
-    const T *const before = entries<T>(gradient), *const after = entries<T>(moved_gradient);
-    return sweep_.reduce(1, 0, [=](Index begin, Index end, double* out) {
-      Pack largest{};
-      for_packs(begin, end, [&](auto at) {
-        const Pack response = abs(at(after) - at(before)), old = abs(at(d));
-        const Pack newton = -at(before) / response * (std::abs(step) * old);
-        const Pack clipped = min(max(newton, broadcast(-limit)), broadcast(limit));
-        const Pack taken = newton == newton ? clipped : Pack{};  // 0 / 0: nothing to gain there
-        largest = max(largest, ((response > 0) & (old > 0)) ? abs(taken) / old : Pack{});
-        at.store(d, taken);
-      });
-      *out = lane_max(largest);
-    })[0];
-  }
-
  private:
   Index size_;
   Communicator* comm_;

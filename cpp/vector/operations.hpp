@@ -141,6 +141,7 @@ struct AdamUpdate {
   double beta2 = 0;
   double rate = 0;
   double epsilon = 0;
+  double unit = 1;  // a power of two that keeps g² in range
 };
 
 // Linear CG's new direction, with the last step's move of x put off until this pass:

@@ -129,22 +129,4 @@ Squares Space::update_residual(const Vector& residual, double step, const Vector
   return {totals.front(), totals.back()};
 }
 
-void Space::perturb(const Vector& out, const Vector& x, double at_zero) {
-  const Vector sizes = magnitudes(x, at_zero);
-  randomize(out, 0);
-  map(multiply, out, sizes, out);
-}
-
-double Space::coordinate_steps(const Vector& direction, double step, const Vector& gradient,
-                               const Vector& moved_gradient, double limit) {
-  const Vector response = map_of(hypot, sum_of({{1, &moved_gradient}, {-1, &gradient}}), 0);
-  const Vector old = map_of(hypot, direction, 0);
-  map(multiply, direction, map_of(divide, gradient, response), sum_of({{-std::abs(step), &old}}));
-  map(unless_nan, direction, direction, 0);  // 0 / 0: nothing to gain there
-  clip(*this, direction, -limit, limit);
-  const Vector responded = map_of(divide, response, response);
-  return norm_inf(
-      map_of(unless_nan, map_of(multiply, map_of(divide, direction, old), responded), 0));
-}
-
 }  // namespace conjgrad

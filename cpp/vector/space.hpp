@@ -52,13 +52,6 @@ class Space {
   // residual -= step * product
   virtual Squares update_residual(const Vector& residual, double step, const Vector& product,
                                   const Vector& diagonal);
-  // out = |x|, or at_zero where x is 0, times the random entries of seed 0.
-  virtual void perturb(const Vector& out, const Vector& x, double at_zero);
-  // Each coordinate's own Newton step, had moving by step * direction turned `gradient` into
-  // `moved_gradient`. Clipped to ±limit, it replaces the direction. Returns its largest ratio to
-  // the old direction, among the coordinates whose gradient responded.
-  virtual double coordinate_steps(const Vector& direction, double step, const Vector& gradient,
-                                  const Vector& moved_gradient, double limit);
 
   // Bounds. Unless a space overrides these two, and the box in `place` and `advance`, they throw.
 

@@ -166,15 +166,16 @@ template <class T>
   T* const magnitude = entries<T>(job.magnitude);
   const T* const gradient = entries<T>(job.gradient);
   const double momentum = job.momentum, beta2 = job.beta2;
-  const double rate = job.rate, epsilon = job.epsilon;
+  const double rate = job.rate, epsilon = job.epsilon, unit = job.unit, size = 1 / unit;
   // Where the gradient is zero, the mean would decay to subnormal numbers, which are slow.
   const double tiny = std::sqrt(std::numeric_limits<T>::min()) * epsilon;
   Pack d_norm{}, slope{}, square{};
   for_packs(begin, end, [&](auto at) {
-    const Pack g = at(gradient), old = at(magnitude);
+    const Pack g = at(gradient), old = unit * at(magnitude);
     const Pack decayed = momentum * at(mean) + (1 - momentum) * g;
     const Pack m = abs(decayed) < tiny ? Pack{} : decayed;
-    const Pack root = sqrt(beta2 * old * old + (1 - beta2) * g * g);
+    const Pack scaled = unit * g,
+               root = sqrt(beta2 * old * old + (1 - beta2) * scaled * scaled) * size;
     const Pack d = -rate * m / (root + epsilon);
     d_norm = max(d_norm, abs(d));
     slope += d * g;

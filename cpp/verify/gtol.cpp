@@ -1,4 +1,4 @@
-#include "verify/stopping.hpp"
+#include "verify/convergence.hpp"
 
 namespace conjgrad {
 

@@ -90,7 +90,7 @@ RUNS = {
 FAILURES = {
     "preconditioner": [Status.INDEFINITE_PRECONDITIONER],
     "solve's preconditioner": [Status.INDEFINITE_PRECONDITIONER],
-    "solve": [Status.NOT_FINITE, Status.STAGNATION],
+    "solve": [Status.NOT_FINITE],
     "batches": [Status.DIVERGED],
     "squares in batches": [Status.DIVERGED],
 }

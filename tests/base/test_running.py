@@ -3,13 +3,14 @@
 import os
 import pickle
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from conjgrad import CG, LBFGS, GradientDescent, minimize
+from conjgrad import CG, LBFGS, GradientDescent, Status, minimize
 from conjgrad._base import checkpoints
 from conjgrad._base.extension import ISA, core
 from conjgrad._minimize.methods import as_method, for_core
@@ -151,7 +152,7 @@ def test_a_threaded_run_after_a_fork(run_python):
 def test_ctrl_c_in_a_compiled_loop(run_python):
     script = """
         import numpy as np
-        from conjgrad import Compiled, GradientDescent, minimize
+        from conjgrad import Compiled, GradientDescent, Status, minimize
         from interrupts import ctrl_c_delay
         from minimize.test_compiled import CENTRE, machine_code
 
@@ -272,3 +273,60 @@ def test_the_allocator_is_in_place_only_during_a_run():
         minimize(fun, [1.0])
     assert inside == ["conjgrad_recycling"]
     assert get_handler_name() == outside
+
+
+def test_a_fork_while_another_thread_solves(run_python):
+    script = """
+        import os, signal, threading, warnings
+        import numpy as np
+        from conjgrad import LinearSystem
+        warnings.simplefilter("ignore")
+        system, inside, done = LinearSystem(np.diag([1.0, 2])), threading.Event(), threading.Event()
+        wait = lambda state: (inside.set(), done.wait())
+        threading.Thread(target=lambda: system.solve([1, 1], callback=wait)).start()
+        inside.wait()
+        if (child := os.fork()) == 0:
+            signal.alarm(20)
+            os._exit(int(not system.solve([1, 2]).success))
+        done.set()
+        print(os.waitpid(child, 0)[1])
+    """
+    assert run_python(script) == "0"
+
+
+def test_python_exits_around_a_daemon_thread(run_python):
+    script = """
+        import threading, time
+        import numpy as np
+        from conjgrad import solve
+        from systems import laplacian
+        A = laplacian(60, 60)
+        def forever():
+            while True:
+                solve(A, np.ones(3600))
+        threading.Thread(target=forever, daemon=True).start()
+        time.sleep(0.2)
+        print("done")
+    """
+    assert run_python(script) == "done"
+
+
+def test_maxtime_cuts_a_pass_over_the_rows_short():
+    calls = []
+
+    def slow(x, rows):
+        calls.append(time.sleep(0.001))
+        return x @ x, 2 * x
+
+    result = minimize(
+        slow,
+        [1.0],
+        jac=True,
+        data=(np.zeros(10**6),),
+        batch_size=1,
+        method="gd",
+        maxtime=0.01,
+        gtol=10,
+    )
+    assert result.status == Status.MAX_TIME
+    assert len(calls) < 1000

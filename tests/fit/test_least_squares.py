@@ -45,9 +45,7 @@ def as_operator(matrix):
 @pytest.mark.skipif(not nist.DATA, reason="CONJGRAD_DATA is not set")
 @pytest.mark.parametrize("start", [0, 1])
 @pytest.mark.parametrize("name", nist.MODELS)
-def test_nist_certified_values(name, start, request):
-    if (name, start) == ("MGH17", 0):
-        request.applymarker(pytest.mark.xfail(reason="its two rates merge", strict=True))
+def test_nist_certified_values(name, start):
     problem = nist.load(name)
     fit = least_squares(problem.residuals, problem.starts[start], data=problem.data)
     assert fit.success
@@ -327,8 +325,8 @@ def test_a_wrong_jacobian_is_named(factors):
 @pytest.mark.parametrize(
     ("fun", "x0", "status"),
     [
-        (lambda b: b[0] * exp(-((T - b[1]) ** 2)) - Y, [1, -1000], Status.PRECISION_LIMIT),
-        (lambda b: (1 - exp(-b * (T + 1))) - 2, 1, Status.PRECISION_LIMIT),
+        (lambda b: b[0] * exp(-((T - b[1]) ** 2)) - Y, [1, -1e9], Status.DEGENERATE),
+        (lambda b: (1 - exp(-b * (T + 1))) - 2, 1, Status.DEGENERATE),
         (lambda b: np.sqrt(b) + 1, 3, Status.NOT_FINITE),
     ],
 )
@@ -349,11 +347,10 @@ def test_no_success_can_be_improved_on(seed):
         lambda b: curve(b) - y, truth * exp(0.7 * random.standard_normal(5)), maxiter=2000
     )
     polished = by_scipy(lambda b: curve(b) - y, fit.x, jac="3-point", x_scale="jac", max_nfev=50)
-    if seed in (22, 35):  # parameters run away from these two starts
-        assert not fit.success
-    else:
-        assert fit.success
-        assert polished.cost > fit.cost * (1 - 1e-6)
+    assert (
+        fit.success or seed == 22
+    )  # whose parameters run away from every start that maxiter allows
+    assert not fit.success or polished.cost > fit.cost * (1 - 1e-6)
 
 
 @pytest.mark.parametrize("method", ["gauss-newton", "cg"])

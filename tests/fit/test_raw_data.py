@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
-from conjgrad import Status, least_squares, minimize
+from conjgrad import least_squares, minimize
 from surfaces import drift, half_square
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -41,11 +41,12 @@ def test_a_time_constant_far_longer_than_its_start(seed):
 
 @seeds
 @pytest.mark.parametrize("given", [False, True])
-def test_parameters_that_run_off_are_no_success(seed, given):
+def test_parameters_that_run_off_get_other_starts(seed, given):
     residuals, jacobian = cooling(seed)
     fit = least_squares(residuals, [1, 1, 1000], jac=jacobian if given else None)
-    assert fit.status == Status.PRECISION_LIMIT
-    assert fit.cost > 2 * least_cost(residuals, [293, 60, 900])
+    assert fit.success
+    assert "other starts" in fit.message
+    assert fit.cost < 1.001 * least_cost(residuals, [293, 60, 900])
 
 
 @seeds

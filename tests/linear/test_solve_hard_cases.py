@@ -125,7 +125,7 @@ def test_the_residual_is_that_of_the_matrix_as_given(form, noise, preconditioner
         [[1, 0], [0, -1]],
         [[0, 1], [1, 0]],
         [[1, 2], [2, 1]],
-        -np.eye(2),
+        [[-1, 2], [2, -1]],
         laplacian(20, 20) - sparse.eye_array(400),
     ],
 )

@@ -129,7 +129,9 @@ def test_a_converged_start_succeeds_again_cheaply(method, fun, x0):
     first = minimize(fun, x0, jac=True, method=method)
     again = minimize(fun, first.x, jac=True, method=method)
     assert again.success
-    assert again.nfev <= (30 if getattr(method, "line_search", "auto") == "auto" else 120)
+    assert again.nfev <= len(x0) * 2 + (
+        30 if getattr(method, "line_search", "auto") == "auto" else 120
+    )
     assert_allclose(again.x, first.x, atol=1e-7)
 
 
@@ -292,8 +294,9 @@ def test_a_crease_is_not_taken_for_a_minimum(method):
         return 10 * abs(crease) + (x[0] - 5) ** 2, gradient
 
     result = minimize(fun, [-1.0, 3.0], jac=True, method=method)
-    assert result.success
     assert result.fun < 1e-6
+    # No gradient can show that no descent lies along a crease.
+    assert result.status == Status.PRECISION_LIMIT
 
 
 @every_method

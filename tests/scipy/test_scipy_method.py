@@ -111,3 +111,13 @@ def test_basinhopping_finds_the_deepest_well():
     )
     assert found.success
     assert_allclose(found.x, -0.19506755, atol=1e-6)
+
+
+def test_a_callback_annotated_for_type_checkers_only():
+    seen = []
+
+    def callback(intermediate_result: Unknown) -> None:  # noqa: F821
+        seen.append(intermediate_result.fun)
+
+    optimize.minimize(optimize.rosen, [0, 0], method=method, callback=callback)
+    assert seen[-1] < 1e-10

@@ -19,8 +19,10 @@ def as_box(bounds: Any, x: Array) -> Box | None:
     if not named and (not hasattr(pair, "__len__") or len(pair) != 2 or _looks_like_pairs(pair)):
         raise ValueError(
             "bounds must be (lower, upper) or SciPy's Bounds; "
-            "to give a pair for each variable, pass tuple(zip(*pairs))"
+            "to give a pair for each variable, pass np.transpose(pairs)"
         )
+    if not named and x.size == 2:
+        _refuse_if_ambiguous(pair)
     lower, upper = _side(pair[0], "lower", -np.inf, x), _side(pair[1], "upper", np.inf, x)
     empty = (lower > upper) | (lower == np.inf) | (upper == -np.inf)
     if empty.any():
@@ -43,6 +45,20 @@ def _looks_like_pairs(bounds: Any) -> bool:
     # Read as (lower, upper), the same interval twice would freeze every variable.
     twice = np.shape(first) == (2,) and np.array_equal(first, second) and first[0] != first[1]
     return bool(twice or (isinstance(bounds, list) and tuples))
+
+
+def _refuse_if_ambiguous(bounds: Any) -> None:
+    if not all(isinstance(part, tuple) and len(part) == 2 for part in bounds):
+        return
+    (a, b), (c, d) = bounds
+    valid = all(
+        low is None or high is None or low <= high for low, high in (*bounds, (a, c), (b, d))
+    )
+    if valid and (b != c or b is None):
+        raise ValueError(
+            f"bounds={bounds} is ambiguous: write {([a, b], [c, d])} for (lower, upper), "
+            f"or {([a, c], [b, d])} if that was a pair for each variable"
+        )
 
 
 def _side(bound: Any, name: str, missing: float, x: Array) -> Array:

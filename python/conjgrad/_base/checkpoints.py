@@ -9,13 +9,8 @@ FORMAT = 2
 
 _RENAMED_SINCE_FORMAT_1 = frozendict(
     {
-        "remedy": "recovery",
         "trouble": "pending_failure",
         "boldness": "step_scale",
-        "detour.slope": "escape.slope",
-        "detour.square": "escape.square",
-        "detour.reach": "escape.norm_inf",
-        "detour.d": "escape.d",
         "direction.stretch": "direction.likely_step",
     }
 )
@@ -32,7 +27,11 @@ def save(minimizer: core.Minimizer) -> dict[str, Any]:
 
 def restore(minimizer: core.Minimizer, stored: dict[str, Any], method: str, x: Any) -> None:
     """`method` and `x` are the run's own. Raises ValueError if `stored` is from another."""
-    minimizer.restore(stored if "format" in stored else _from_format_1(stored, method, x))
+    stored = stored if "format" in stored else _from_format_1(stored, method, x)
+    if stored["version"] == 1:  # which had no verifier
+        exact = stored["exact"] | {"restarted": [0.0], "recoveries": [0.0]}
+        stored = stored | {"version": 2, "exact": exact}
+    minimizer.restore(stored)
 
 
 def _from_format_1(stored: dict[str, Any], method: str, x: Any) -> dict[str, Any]:

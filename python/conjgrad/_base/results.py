@@ -28,6 +28,8 @@ class Status(enum.IntEnum):
     INCONSISTENT = 12
     STAGNATION = 13
     MAX_EPOCHS = 14
+    NO_MINIMUM = 15
+    DEGENERATE = 16
 
     def __str__(self) -> str:
         return self.name

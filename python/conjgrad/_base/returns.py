@@ -31,18 +31,6 @@ def as_pair(returned: object) -> tuple[Any, Any]:
     return returned[0], returned[1]
 
 
-def as_residuals(returned: object) -> tuple[Array, bool]:
-    """The residuals in float64, and whether they came in less."""
-    if returned is None:
-        raise TypeError("fun must return residuals, not None")
-    if isinstance(returned, tuple) and len({np.shape(part) for part in returned}) > 1:
-        raise TypeError("fun must return one array of residuals; a Jacobian comes from jac")
-    array = numeric_array(returned, "fun's result")
-    if array.dtype.kind == "c":
-        raise TypeError("the residuals are complex; return their real and imaginary parts")
-    return plain_array(array, np.float64), array.dtype.char in "ef"
-
-
 def as_vector(returned: object, name: str, shape: Sequence[int], dtype: DTypeLike) -> Array:
     """An array in x's shape. A flat one is reshaped; one with its axes swapped is refused."""
     array = numeric_array(returned, name)

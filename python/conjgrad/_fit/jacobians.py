@@ -11,18 +11,42 @@ from conjgrad._base.sparse import checked_csr, is_sparse
 MOST_KEPT = 2**22  # entries of a dense Jacobian that a result keeps where it need not
 
 
-def checked(jac: Callable[..., Any]) -> Callable[..., tuple[Any, ...]]:
-    """`jac`, made to return a private Jacobian and then the parts of it that the core reads."""
+class Converter:
+    """Checks what a fit's functions return. Masked residuals are left out, with their rows of J."""
 
-    def jacobian(x: Array, rows: int, *args: object) -> tuple[Any, ...]:
+    def __init__(self, jac: Callable[..., Any] | None) -> None:
+        self._jac: Any = jac
+        self._kept: Array | None = None
+
+    def residuals(self, returned: Any) -> tuple[Array, bool]:
+        """In float64, and whether they came in less."""
+        if returned is None:
+            raise TypeError("fun must return residuals, not None")
+        if isinstance(returned, tuple) and len({np.shape(part) for part in returned}) > 1:
+            raise TypeError("fun must return one array of residuals; a Jacobian comes from jac")
+        self._kept = np.flatnonzero(~returned.mask) if np.ma.is_masked(returned) else None
+        array = numeric_array(
+            returned if self._kept is None else returned.compressed(), "fun's result"
+        )
+        if array.dtype.kind == "c":
+            raise TypeError("the residuals are complex; return their real and imaginary parts")
+        return plain_array(array, np.float64), array.dtype.char in "ef"
+
+    def jacobian(self, x: Array, rows: int, *args: object) -> tuple[Any, ...]:
+        """A private Jacobian, and then the parts of it that the core reads."""
         shape = x.shape
-        returned = jac(x, *args)
+        returned = self._jac(x, *args)
+        if self._kept is not None and not hasattr(returned, "matvec"):
+            whole = (
+                checked_csr(returned, "the Jacobian")
+                if is_sparse(returned)
+                else np.ma.asarray(returned).reshape(-1, x.size)
+            )
+            returned = whole[self._kept] if whole.shape[0] > self._kept[-1] else returned
         if not is_sparse(returned) and not hasattr(returned, "matvec"):
             returned = _dense(returned, (rows, x.size), shape)
         _refuse_unless(tuple(returned.shape) == (rows, x.size), returned.shape, (rows, x.size))
         return for_core(returned)
-
-    return jacobian
 
 
 def for_core(jacobian: Any) -> tuple[Any, ...]:

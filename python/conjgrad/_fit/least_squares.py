@@ -84,7 +84,8 @@ def least_squares(
         "loss": core.RobustLoss[choice(loss, "loss", core.RobustLoss.__members__)],
         "f_scale": number(f_scale, "f_scale", positive=True, below=math.inf),
     }
-    source = fun, None if jac is None else jacobians.checked(jac), rows.whole, rows.cut
+    convert = jacobians.Converter(jac)
+    source = fun, None if jac is None else convert.jacobian, rows.whole, rows.cut, convert.residuals
     gathered = Batches()
     with observers:
         outcome = core.least_squares(

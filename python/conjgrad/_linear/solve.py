@@ -1,7 +1,9 @@
 """`solve` and `LinearSystem`."""
 
+import os
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -81,6 +83,7 @@ class LinearSystem:
 
     def __init__(self, A: Any, *, preconditioner: Any = "auto") -> None:
         self._lock = threading.RLock()
+        _SYSTEMS.add(self)
         self._system = as_system(A, preconditioner)
         self._system.keep_a_copy()
 
@@ -104,6 +107,18 @@ class LinearSystem:
         began, settings = time.perf_counter(), _settings(method, rtol, atol, maxiter, maxtime)
         with self._lock:
             return _solve(self._system, b, x0, settings, began, threads, observers, Alone())
+
+
+_SYSTEMS = weakref.WeakSet[LinearSystem]()
+
+
+def _unlock_systems() -> None:
+    """A forked child has none of the threads that held them."""
+    for system in _SYSTEMS:
+        system._lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_unlock_systems)
 
 
 def _settings(
@@ -139,6 +154,18 @@ def _solve(
     rows = ranks.agree(rhs, (settings, width, start is None, own), watched=watched) // (width or 1)
     # User code could change the caller's indices while the kernels follow them.
     system.prepare(rhs, thread_count(threads), exposed=watched or own)
+    if system.dirichlet is not None:
+        given, (rhs, start) = rhs, system.dirichlet.reduce(rhs, start)
+        # The tolerance stays relative to the caller's b.
+        sizes = np.atleast_1d(*(np.hypot.reduce(np.abs(b), axis=0) for b in (given, rhs)))
+        rtol = (
+            core.default_rtol(np.finfo(rhs.dtype).eps)
+            if settings["rtol"] is None
+            else settings["rtol"]
+        )
+        settings["rtol"] = rtol * np.min(
+            sizes[0] / np.where(sizes[1] > 0, sizes[1], np.inf), initial=1, where=sizes[1] > 0
+        )
     columns, starts = _columns(rhs, width), _columns(start, width)
 
     if settings["maxtime"] and not ranks.together:  # whose clock began with the call
@@ -154,7 +181,7 @@ def _solve(
         )
 
     statuses, xs, nits, norms, tolerances, conditions, records = zip(*outcomes, strict=True)
-    failed = [k for k, status in enumerate(statuses) if status != Status.CONVERGED]
+    failed = [k for k, status in enumerate(statuses) if status]  # 0 is CONVERGED
     k = failed[0] if failed else nits.index(max(nits))
     status, name = Status(statuses[k]), system.name_of(used)
     message = explain_solve(status, nits[k], norms[k], tolerances[k], system.bad_diagonal(rhs))
@@ -164,7 +191,7 @@ def _solve(
     return SolveResult(
         status,
         f"{width - len(failed)} of {width} columns converged. Column {k}: {message}",
-        namespace(rhs).stack(xs).T,
+        (namespace(rhs).stack(xs) if is_foreign(rhs) else np.array(xs)).T,
         np.array(nits),
         np.array(norms),
         np.array(conditions),
@@ -176,4 +203,6 @@ def _solve(
 def _columns(array: Any, width: int | None) -> list[Any]:
     if array is None or width is None:
         return [] if array is None else [array]
+    if isinstance(array, np.ndarray):
+        return list(np.ascontiguousarray(array.T))
     return [array[:, k] * 1 for k in range(width)]  # multiplying makes them contiguous

@@ -16,7 +16,8 @@ from conjgrad._base.arguments import (
 )
 from conjgrad._base.extension import core
 from conjgrad._base.sparse import is_sparse
-from conjgrad._linear.matrices import CheckedMatrix, check_square
+from conjgrad._linear.dirichlet import DirichletRows
+from conjgrad._linear.matrices import CheckedMatrix, UnsuitableMatrixError, check_square
 from conjgrad._spaces.device import DeviceSpace, is_foreign, namespace, product, working_array
 
 
@@ -40,6 +41,7 @@ class System:
         self._A, self._sliced = A, sliced
         self._dtype = getattr(A, "dtype", None)
         self.size: int | None = None
+        self.dirichlet: DirichletRows | None = None
         if hasattr(A, "shape"):
             check_square(tuple(A.shape), "A", may_be_empty=sliced)
             self.size = A.shape[0]
@@ -158,7 +160,18 @@ class HostMatrix(System):
         if self._checked:
             checked = next(iter(self._checked.values())).promoted(dtype, sparse=sparse)
         else:
-            checked = CheckedMatrix(self._A, dtype, threads, private=private, sparse=sparse)
+            try:
+                checked = CheckedMatrix(self._A, dtype, threads, private=private, sparse=sparse)
+            except UnsuitableMatrixError as refusal:
+                with np.errstate(all="ignore"):
+                    rows = DirichletRows(self._A, dtype)
+                try:
+                    checked = CheckedMatrix(
+                        rows.reduced, dtype, threads, private=False, sparse=sparse
+                    )
+                except UnsuitableMatrixError:
+                    raise refusal from None
+                self.dirichlet = rows
         self._checked[dtype], self._A = checked, None
 
 
@@ -187,7 +200,10 @@ class DeviceMatrix(System):
 
     def vectors(self, b: Any, x0: Any) -> tuple[Any, Any]:
         xp = self._xp
-        b = working_array(b if is_foreign(b) else xp.asarray(b, device=self._device), "b")
+        given = (
+            b if is_foreign(b) else xp.asarray(np.array(self._numbers(b, "b")), device=self._device)
+        )
+        b = working_array(given, "b")
         return super().vectors(xp.astype(b, xp.result_type(self._dtype, b.dtype), copy=False), x0)
 
     def for_core(self, b: Any) -> tuple[Any, Any]:

@@ -31,4 +31,5 @@ def check_gradient(
     gradient that is off by a factor is still zero.
     """
     objective = Objective(fun, jac, args)
-    return GradientReport(*core.check_gradient(objective.start(x, "x"), objective.source()))
+    with objective.guard():
+        return GradientReport(*core.check_gradient(objective.start(x, "x"), objective.source()))

@@ -1,7 +1,11 @@
 """Objectives behind a C function pointer."""
 
 import ctypes
+import sys
+import threading
 from _ctypes import CFuncPtr
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -40,7 +44,8 @@ class Compiled:
         point = real_array(x, "x", np.float64).copy()
         gradient = np.empty_like(point)
         function, data = self._addresses
-        value = _Prototype(function)(point.size, point.ctypes.data, gradient.ctypes.data, data)
+        with raising_errors():
+            value = _Prototype(function)(point.size, point.ctypes.data, gradient.ctypes.data, data)
         return value, gradient
 
     def _source(self) -> tuple[int, int]:
@@ -48,6 +53,30 @@ class Compiled:
 
     def __reduce__(self) -> str:
         raise TypeError("a Compiled objective holds addresses in this process; it does not pickle")
+
+
+@contextmanager
+def raising_errors() -> Iterator[None]:
+    """No exception can leave a C function. Numba and ctypes report it as unraisable."""
+    previous, errors = sys.unraisablehook, list[BaseException]()
+    thread: int | None = threading.get_ident()
+
+    def hook(report: Any) -> None:
+        words = f"{report.err_msg} {report.object!r}"
+        if threading.get_ident() == thread and ("numba" in words or "callback" in words):
+            errors[:] = errors or [report.exc_value]
+        else:
+            previous(report)
+
+    sys.unraisablehook = hook
+    try:
+        yield
+    finally:
+        thread = None  # another thread's hook may still lead here
+        if sys.unraisablehook is hook:
+            sys.unraisablehook = previous
+        if errors:
+            raise ValueError(f"the compiled objective raised {errors[0]!r}") from errors[0]
 
 
 def _is_cffi(value: object) -> bool:

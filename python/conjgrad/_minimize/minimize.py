@@ -116,8 +116,8 @@ def minimize(
             x, objective.source(), settings, ranks.placement(threads, device)
         )
         del x  # it may be a converted copy, and the core has its own
-        minimizer.start()
-        with observers:
+        with observers, objective.guard():
+            minimizer.start()
             outcome = minimizer.finish(minimizer.run(settings))
     record = observers.history(outcome["history"])
     return Result._of(outcome, explain(outcome, settings["gtol"]), history=record)
@@ -164,6 +164,7 @@ def line_minimize(
     if not np.any(along):
         raise ValueError("direction is zero")
 
-    outcome, step = core.line_minimize(start, objective.source(), along)
+    with objective.guard():
+        outcome, step = core.line_minimize(start, objective.source(), along)
     message = explain_line(Status(outcome["status"]), step, outcome["fun"])
     return LineResult._of(outcome, message, step=step)

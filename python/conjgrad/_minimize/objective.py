@@ -1,6 +1,7 @@
 """The user's function, gradient and extra arguments, checked once."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from conjgrad._base.arguments import Array, check_callable, finite, real_array
 from conjgrad._base.data import Data
 from conjgrad._base.returns import as_pair, as_value
-from conjgrad._minimize.compiled import Compiled
+from conjgrad._minimize.compiled import Compiled, raising_errors
 from conjgrad._network.network import NetworkObjective
 
 type Jac = Callable[..., Any] | bool | None
@@ -46,6 +47,10 @@ class Objective:
             return finite(self._fun.network._weights(x, name), name)
         dtype = np.float64 if isinstance(self._fun, Compiled) else None
         return finite(real_array(x, name, dtype), name, may_be_empty=may_be_empty)
+
+    def guard(self) -> AbstractContextManager[None]:
+        """To be entered while the core calls it."""
+        return raising_errors() if isinstance(self._fun, Compiled) else nullcontext()
 
     def source(self) -> object:
         if isinstance(self._fun, Compiled | NetworkObjective):

@@ -181,6 +181,8 @@ class DeviceSpace:
         right = (
             xp.full((), min(b, self._largest), **self._kind) if isinstance(b, float) else b.array
         )
+        if self.complex and operation == "hypot":
+            left, right = xp.abs(left), xp.abs(right)
         with np.errstate(all="ignore"):  # for libraries that NumPy backs
             if operation == "unless_nan":
                 out.array = xp.where(xp.isnan(left), right, left)

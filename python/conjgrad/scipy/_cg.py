@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from scipy.sparse.linalg import aslinearoperator
 
-from conjgrad._base.arguments import UNLIMITED, Array, plain_array, working_dtype
+from conjgrad._base.arguments import UNLIMITED, Array, numeric_array, plain_array, working_dtype
 from conjgrad._base.extension import core
 from conjgrad._base.results import Status
 from conjgrad._linear.matrices import CheckedMatrix, UnsuitableMatrixError
@@ -58,6 +58,7 @@ def cg(
         "atol": float(atol),
         "maxiter": 10 * size if maxiter is None else min(int(maxiter), UNLIMITED),
         "allow_indefinite": True,
+        "test_error": False,
     }
 
     def observe(*step: Any) -> bool:
@@ -73,7 +74,7 @@ def cg(
 
 
 def _column(value: object, name: str, size: int) -> Array:
-    array = np.asarray(value)
+    array = numeric_array(value, name)
     if array.shape not in ((size,), (size, 1)):
         raise ValueError(f"{name} must have shape ({size},) or ({size}, 1), not {array.shape}")
     return array.reshape(size)
@@ -92,7 +93,7 @@ def _preconditioner(M: Any, size: int) -> Any:
 
 
 def _system(A: Any, dtype: np.dtype[Any], *, private: bool) -> Any:
-    matrix = A if issparse(A) else np.asarray(A)
+    matrix = A if issparse(A) else numeric_array(A, "A")
     try:
         return CheckedMatrix(matrix, dtype, None, private=private and issparse(A)).core
     except UnsuitableMatrixError:

@@ -2,6 +2,7 @@
 
 import inspect
 import warnings
+from annotationlib import Format
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -13,6 +14,7 @@ from conjgrad._base.arguments import Array, number
 from conjgrad._base.results import State, Status
 from conjgrad._minimize.minimize import minimize
 from conjgrad._minimize.objective import Objective
+from conjgrad._spaces.ranks import Summed
 
 # Passed on to `minimize`.
 _OWN_OPTIONS = ("method", "preconditioner", "max_step", "maxiter", "maxfev", "maxtime", "threads")
@@ -70,7 +72,11 @@ def method(
     if type(fun).__name__ == "MemoizeJac" and getattr(jac, "__self__", None) is fun:
         fun, jac = jac.__self__.fun, True
 
-    reporter = None if callback is None else _Reporter(callback, Objective(fun, jac, args))
+    reporter = (
+        None
+        if callback is None
+        else _Reporter(callback, None if isinstance(fun, Summed) else Objective(fun, jac, args))
+    )
     result = minimize(
         fun,
         x0,
@@ -116,13 +122,13 @@ def _lower_and_upper(bounds: Any) -> Any:
 class _Reporter:
     """Calls a callback of either of SciPy's forms, which only its parameter's name tells apart."""
 
-    def __init__(self, callback: Callable[..., object], objective: Objective) -> None:
+    def __init__(self, callback: Callable[..., object], objective: Objective | None) -> None:
         self._callback, self._objective = callback, objective
         self.evaluations = 0
         try:
-            self._wants_result = set(inspect.signature(callback).parameters) == {
-                "intermediate_result"
-            }
+            self._wants_result = set(
+                inspect.signature(callback, annotation_format=Format.STRING).parameters
+            ) == {"intermediate_result"}
         except ValueError:  # some built-in functions have no signature
             self._wants_result = False
 
@@ -130,7 +136,9 @@ class _Reporter:
         if not self._wants_result:
             self._callback(state.x)
             return
-        # SciPy's callbacks expect the real value, never an interpolated one.
-        value = state.fun if state.evaluated else self._objective.value(state.x)
-        self.evaluations += not state.evaluated
+        # SciPy's callbacks expect the real value, but one rank cannot evaluate a sum over all.
+        value = state.fun
+        if not state.evaluated and self._objective is not None:
+            value = self._objective.value(state.x)
+            self.evaluations += 1
         self._callback(intermediate_result=OptimizeResult(x=state.x, fun=value, nit=state.nit))

@@ -1,0 +1,113 @@
+// Gauss-Newton, from other starts too if a small fit ends degenerate or cannot be told from that.
+#pragma once
+
+#include <random>
+
+#include "fit/fit.hpp"
+
+namespace conjgrad {
+
+class MultiStart final : public Stepper {
+ public:
+  // Other starts are spread around `origin`, and together take at most `steps`.
+  MultiStart(Residuals& residuals, Budget& budget, Numbers x0, Numbers origin, Index steps,
+             const FitOptions& options)
+      : fit(gauss_newton(residuals, budget, x0, options)),
+        residuals_(residuals),
+        budget_(budget),
+        origin_(origin.begin(), origin.end()),
+        steps_(steps),
+        options_(options) {}
+
+  std::unique_ptr<Fit> fit;  // the best
+  Index other_starts = 0;
+
+  std::optional<Status> check() override {
+    if (!searching_ && ending_) return ending_;
+    ending_ = fit->check();
+    const bool small = origin_.size() <= kMostParameters &&
+                       origin_.size() * fit->residuals().size() <= kMostEntries;
+    searching_ = small && !searched_ && doubtful();
+    return searching_ ? std::nullopt : ending_;
+  }
+
+  // The whole search is one step.
+  bool step() override {
+    const bool moved = std::exchange(searching_, false) ? search() : fit->step();
+    last_step = fit->last_step, last_weight = fit->last_weight;
+    return moved;
+  }
+
+ private:
+  static constexpr std::size_t kMostParameters = 20, kMostEntries = 1'000'000;  // of the Jacobian
+  static constexpr int kStarts = 20;    // and as many again, further out, if none of those is sound
+  static constexpr Index kSteps = 200;  // after which an ill-conditioned run may be running away
+
+  bool doubtful() {
+    using enum Status;
+    if (ending_ == converged) return fit->level;
+    if (ending_ == degenerate || ending_ == not_finite) return true;
+    const bool slow = !ending_ && budget_.iterations >= kSteps;
+    return (slow || (ending_ == precision_limit && !options_.gtol)) && fit->ill_conditioned();
+  }
+
+  // Random signs, and sizes that are log-uniform over ±decades.
+  std::vector<double> draw(double decades) {
+    std::vector<double> x = origin_;
+    for (double& entry : x) {
+      const double uniform = 0x1p-32 * random_(), sign = random_() % 3 ? 1 : -1;
+      entry = sign * (entry != 0 ? entry : 1) * std::pow(10, decades * (2 * uniform - 1));
+    }
+    return x;
+  }
+
+  // Returns whether it has found a better fit.
+  bool search() {
+    using enum Status;
+    searched_ = true;
+    // A level direction is a symmetry, unless the Jacobian has a higher rank elsewhere.
+    bool symmetric = ending_ == converged && fit->level;
+    bool replaced = false;
+    const double exact = 1e-20 * fit->cost();
+    int agreeing = 0;  // sound fits at the best cost
+    steps_ -= budget_.iterations;
+    for (int k = 0; k < (agreeing > 0 || symmetric ? kStarts : 2 * kStarts) && agreeing < 2; ++k) {
+      std::optional<Status> limit = budget_.refusal(4 * origin_.size() + 4);
+      if (!limit && steps_ <= 0) limit = max_iterations;
+      if (limit && symmetric) ending_ = limit;
+      if (limit) break;
+      residuals_.attempt([&] {
+        auto other = gauss_newton(residuals_, budget_, draw(k < kStarts ? 2.5 : 4), options_);
+        if (symmetric && other->rank(true) <= fit->rank(false)) return;
+        if (std::exchange(symmetric, false)) ending_ = degenerate;
+        ++other_starts;
+        Index left = kSteps;
+        const Status status =
+            run(*other, budget_, [&] { return --budget_.iterations, --left > 0 && --steps_ > 0; });
+        const bool sound = status == converged && !other->level;
+        const bool lower = other->cost() < (1 - 1e-6) * fit->cost();
+        if (lower) agreeing = 0;
+        if (sound && other->cost() <= (1 + 1e-6) * fit->cost())
+          agreeing += other->cost() <= exact ? 2 : 1;
+        if (!lower && !(sound && agreeing == 1)) return;
+        fit = std::move(other);
+        // The rank of a level direction has been seen to be higher.
+        const bool lost = status == converged && fit->level;
+        ending_ = status == stopped ? std::nullopt : std::optional(lost ? degenerate : status);
+        replaced = true;
+      });
+    }
+    return replaced;
+  }
+
+  Residuals& residuals_;
+  Budget& budget_;
+  const std::vector<double> origin_;
+  Index steps_;
+  const FitOptions options_;
+  std::mt19937 random_;
+  std::optional<Status> ending_;
+  bool searching_ = false, searched_ = false;
+};
+
+}  // namespace conjgrad
