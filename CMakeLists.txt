@@ -44,7 +44,6 @@ set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl)
 set(kernel_sets baseline)
 set(network_sets baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(flags_baseline -O2) # few such processors need it, and -O3 takes far longer to build
   list(APPEND kernel_sets avx2)
   list(APPEND network_sets avx2 avx512) # only networks are bound by arithmetic, and gain from it
 endif()
@@ -61,6 +60,11 @@ foreach(isa ${network_sets})
     OPTIONS ${flags_${isa}} -ffp-contract=fast -DCONJGRAD_ISA=${isa})
   list(APPEND networks $<TARGET_OBJECTS:conjgrad_network_${isa}>)
 endforeach()
+
+# Few x86 processors need the baseline, and -O3 takes far longer to build.
+if(avx2 IN_LIST network_sets)
+  set(flags_baseline -O2)
+endif()
 
 # The libraries conjgrad::baseline and conjgrad::avx2.
 foreach(isa ${kernel_sets})
