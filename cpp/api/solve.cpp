@@ -41,6 +41,7 @@ std::vector<ColumnOutcome> solve(Space& space, LinearOperator& A, Preconditioner
         method->finish(observed_run(*method, budget, callback, options.history, history, progress));
     outcomes.push_back({status, method->x(), budget.iterations, method->confirmed_norm(),
                         method->tolerance(), std::move(method->spectrum), std::move(history)});
+    if (A.entries()) A.entries()->interrupt = [] {};
     if (status == Status::stopped) steps = 0;
     clock.poll();
   }

@@ -24,7 +24,7 @@ class MultiStart final : public Stepper {
 
   std::optional<Status> check() override {
     if (!searching_ && ending_) return ending_;
-    ending_ = fit->check();
+    ending_ = judge(*fit, fit->check());
     const bool small = origin_.size() <= kMostParameters &&
                        origin_.size() * fit->residuals().size() <= kMostEntries;
     searching_ = small && !searched_ && doubtful();
@@ -42,6 +42,12 @@ class MultiStart final : public Stepper {
   static constexpr std::size_t kMostParameters = 20, kMostEntries = 1'000'000;  // of the Jacobian
   static constexpr int kStarts = 20;    // and as many again, further out, if none of those is sound
   static constexpr Index kSteps = 200;  // after which an ill-conditioned run may be running away
+
+  // A level direction is a symmetry, unless the Jacobian has a higher rank elsewhere.
+  std::optional<Status> judge(Fit& ended, std::optional<Status> status) const {
+    const bool lost = status == Status::converged && ended.level && ended.rank(false) < most_rank_;
+    return lost ? Status::degenerate : status;
+  }
 
   bool doubtful() {
     using enum Status;
@@ -65,7 +71,7 @@ class MultiStart final : public Stepper {
   bool search() {
     using enum Status;
     searched_ = true;
-    // A level direction is a symmetry, unless the Jacobian has a higher rank elsewhere.
+
     bool symmetric = ending_ == converged && fit->level;
     bool replaced = false;
     const double exact = 1e-20 * fit->cost();
@@ -78,22 +84,24 @@ class MultiStart final : public Stepper {
       if (limit) break;
       residuals_.attempt([&] {
         auto other = gauss_newton(residuals_, budget_, draw(k < kStarts ? 2.5 : 4), options_);
-        if (symmetric && other->rank(true) <= fit->rank(false)) return;
+        most_rank_ = std::max(most_rank_, other->rank(true));
+        if (symmetric && most_rank_ <= fit->rank(false)) return;
         if (std::exchange(symmetric, false)) ending_ = degenerate;
         ++other_starts;
         Index left = kSteps;
-        const Status status =
-            run(*other, budget_, [&] { return --budget_.iterations, --left > 0 && --steps_ > 0; });
-        const bool sound = status == converged && !other->level;
+        const auto go_on = [&] {
+          --budget_.iterations;  // these steps count against steps_ instead
+          return --left > 0 && --steps_ > 0;
+        };
+        const auto status = judge(*other, run(*other, budget_, go_on));
+        const bool sound = status == converged;
         const bool lower = other->cost() < (1 - 1e-6) * fit->cost();
         if (lower) agreeing = 0;
         if (sound && other->cost() <= (1 + 1e-6) * fit->cost())
           agreeing += other->cost() <= exact ? 2 : 1;
         if (!lower && !(sound && agreeing == 1)) return;
         fit = std::move(other);
-        // The rank of a level direction has been seen to be higher.
-        const bool lost = status == converged && fit->level;
-        ending_ = status == stopped ? std::nullopt : std::optional(lost ? degenerate : status);
+        ending_ = status == stopped ? std::nullopt : status;
         replaced = true;
       });
     }
@@ -103,7 +111,7 @@ class MultiStart final : public Stepper {
   Residuals& residuals_;
   Budget& budget_;
   const std::vector<double> origin_;
-  Index steps_;
+  Index steps_, most_rank_ = 0;
   const FitOptions options_;
   std::mt19937 random_;
   std::optional<Status> ending_;

@@ -117,3 +117,12 @@ def test_a_sparse_jacobian_in_any_unit(unit):
     )
     assert fit.success
     assert_allclose(unit * fit.x, [2, 1], rtol=1e-10)
+
+
+def test_a_redundant_parameter_beside_a_plateau():
+    t = np.linspace(60, 240, 9)
+    y = 16 * exp(-t / 90) + 0.01 * np.random.default_rng(0).standard_normal(9)
+    plain = least_squares(lambda b: b[0] * exp(-t / b[1]) + b[2] - y, [16, 90, 0])
+    fit = least_squares(lambda b: b[0] * exp(-t / b[1]) + b[2] + b[3] - y, np.ones(4))
+    assert fit.success
+    assert fit.cost == pytest.approx(plain.cost, rel=1e-8)

@@ -236,3 +236,12 @@ def test_the_rest_is_refused_by_name(put):
     }.items():
         with pytest.raises((ValueError, TypeError), match=cause):
             call()
+
+
+def test_a_tensors_infimum_is_named():
+    def softplus(x):
+        return torch.nn.functional.softplus(x).sum(), torch.sigmoid(x)
+
+    result = minimize(softplus, torch.zeros(1, dtype=torch.float64), jac=True)
+    assert result.status == Status.NO_MINIMUM
+    assert "x[0] moves" in result.message

@@ -65,9 +65,7 @@ def _culprits(direction: Any) -> str:
     """Such as "x[0] and x[2] move"."""
     if direction is None:
         return "x moves"
-    sizes = np.abs(
-        direction.tolist() if hasattr(direction, "tolist") else np.from_dlpack(direction)
-    )
+    sizes = np.abs(np.from_dlpack(direction, device="cpu"))
     indices = np.argwhere(sizes >= 0.05 * np.max(sizes, initial=0))
     names = [f"x{index.tolist() or ''}" for index in indices[:5]]
     names += [f"{len(indices) - 5:,} more"] if len(indices) > 5 else []
