@@ -103,14 +103,22 @@ class Passes final : public Network<T> {
       const auto bound = [&](Index part) {
         return std::min(strips * part / parts * strip_rows, round.count);
       };
-      pool::for_blocks(parts, threads_, [&](Index part) {
+      const auto visit_part = [&](Index part) {
         [[maybe_unused]] const FlushSubnormals flushing;
         Workspace& workspace = take_workspace();
         for (Index begin = bound(part), end = bound(part + 1); begin < end; begin += kBlockRows) {
           visit(workspace.block, part, round.part(begin, std::min(begin + kBlockRows, end)));
         }
         workspace.taken.store(false, std::memory_order_release);
-      });
+      };
+      // In a wide network even one block of each part is too long to wait for.
+      const Index group =
+          std::max<Index>(2 * threads_, parts * 4e8 / (round.count * work_per_row_));
+      for (Index done = 0; done < parts; done += group) {
+        if (done > 0) interrupt_();
+        pool::for_blocks(std::min(group, parts - done), threads_,
+                         [&](Index k) { visit_part(done + k); });
+      }
     }
   }
 
