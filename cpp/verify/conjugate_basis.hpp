@@ -49,7 +49,7 @@ class ConjugateBasis {
 
  private:
   static constexpr int kPasses = 32;       // evaluations of a direction's far end
-  static constexpr int kNewtonSteps = 10;  // each of which must cut the decrement fourfold
+  static constexpr int kNewtonSteps = 10;  // each of which must cut the decrement sixteenfold
 
   struct Pivot : Probe {
     double slack = 0;  // of a one-sided axis: the distance back to its bound, and then the step

@@ -97,8 +97,8 @@ class Convergence {
   }
 
  private:
-  static constexpr Index kPasses =
-      8;  // CG meets λmin some steps after the other components are gone
+  // CG meets λmin some steps after the other components are gone.
+  static constexpr Index kPasses = 8;
 
   bool negligible() const { return distance() <= length(tolerances(here_.space.epsilon()).tight); }
   // ‖g‖∞ / λmin

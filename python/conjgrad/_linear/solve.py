@@ -56,7 +56,8 @@ def solve(
         "auto" starts with Jacobi and goes over to Cholesky if that should take less work.
     rtol, atol
         Success means ``norm(b - A @ x) <= max(rtol * norm(b), atol)``, with the residual
-        recomputed. `rtol` defaults to 1e-8, or 1e-4 in single precision.
+        recomputed. Unless `atol` is met, the residual over A's diagonal must also be within
+        ``rtol * norm(x)``. `rtol` defaults to 1e-8, or 1e-4 in single precision.
     maxiter, maxtime
         Limits on the steps for each column, by default 10 n and at least 10,000, and on seconds.
     callback
