@@ -6,9 +6,18 @@ import sysconfig
 import textwrap
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 pytest.register_assert_rewrite("surfaces")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """For estimators with no `random_state`, and PyTorch's initial weights."""
+    np.random.seed(0)  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
 
 
 def output_of(command, *, cwd=None, **variables):

@@ -12,7 +12,7 @@ struct Tolerances {
 };
 
 inline Tolerances tolerances(double epsilon) {
-  return is_double(epsilon) ? Tolerances{1e-8, 1e-12, 1e-3} : Tolerances{1e-5, 1e-6, 3e-2};
+  return is_double(epsilon) ? Tolerances{1e-8, 1e-12, 1e-3} : Tolerances{1e-5, 1e-8, 3e-2};
 }
 
 }  // namespace conjgrad

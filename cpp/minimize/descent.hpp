@@ -35,7 +35,8 @@ class Descent : public Optimizer {
     const bool curable =
         failure_ == precision_limit || failure_ == gradient_mismatch || failure_ == not_finite;
     if (failure_ && !curable) return std::exchange(failure_, std::nullopt);
-    if (!failure_ && !promising() && !(forward_difference() && convergence_.close()))
+    const bool slow = convergence_.slow() && depth() == Depth::complete;
+    if (!failure_ && !slow && !promising() && !(forward_difference() && convergence_.close()))
       return std::nullopt;
 
     // No verdict may rest on an interpolated gradient, or on forward differences.
@@ -46,10 +47,11 @@ class Descent : public Optimizer {
       if (const auto limit = here_.refusal(forward_difference() ? 3 : 1)) return limit;
       here_.objective.refine();
       here_.evaluate();
+      refresh();
     }
     if (options_.rule && promising()) return options_.rule(here_);
     if (failure_ && !std::exchange(restarted_, true) && (restart() || inexact)) failure_.reset();
-    nominated_ = failure_ || promising();
+    nominated_ = failure_ || slow || promising();
     return std::nullopt;
   }
 
@@ -89,6 +91,8 @@ class Descent : public Optimizer {
   virtual bool descend() = 0;
   // Discards the memory of earlier steps. Returns false if there was nothing to forget.
   virtual bool restart() = 0;
+  // Called when the gradient at this point has been replaced.
+  virtual void refresh() {}
   // Gives up two vectors to the verifier.
   virtual Workspace workspace() = 0;
 
@@ -145,9 +149,12 @@ class Descent : public Optimizer {
         !options_.rule && here_.objective.resolved() && !(remote && (differences || inferred)) &&
         !(inferred && (doubt == Status::gradient_mismatch || !convergence_.plausible()));
 
+    // A run that is only slow wants the verifier's Newton steps, not its verdict.
+    const bool slow = !failure && !promising();
     Neighbourhood around(here_, workspace(), options_.max_move);
     try {
-      switch (verify(around, depth)) {
+      const Finding finding = verify(around, depth);
+      switch (slow ? Finding::better_point : finding) {
         case Finding::minimum:
           verdict_ = credible && !(differences && around.noisy) ? Status::converged : doubt;
           break;
@@ -159,7 +166,7 @@ class Descent : public Optimizer {
           break;
         case Finding::better_point:
           if (doubt == Status::gradient_mismatch && recoveries_ > 0) verdict_ = doubt;
-          if (++recoveries_ > (options_.rule ? kRecoveriesUnderRule : kRecoveries))
+          if (!slow && ++recoveries_ > (options_.rule ? kRecoveriesUnderRule : kRecoveries))
             verdict_ = doubt;
           convergence_.restart();
       }

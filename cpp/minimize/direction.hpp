@@ -48,6 +48,8 @@ class Direction {
 
   // Makes the next direction the steepest. Returns false if it would have been anyway.
   virtual bool restart() = 0;
+  // Called when an interpolated gradient has been replaced by the real one.
+  virtual void refresh() {}
   // Hands the workspace to the verifier.
   virtual Workspace lend() = 0;
   // Of the strong Wolfe condition, |slope| <= c2 |first slope|.

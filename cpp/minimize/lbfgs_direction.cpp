@@ -95,6 +95,12 @@ class LbfgsDirection final : public Direction {
     return std::exchange(pairs_, 0) > 0;
   }
 
+  void refresh() override {
+    if (conjugacy_ == Conjugacy::holds) conjugacy_ = Conjugacy::unknown;
+    for (int j = 0; j < pairs_; ++j)
+      dot_gradient_[j] = here_.space.dot(directions_[j], here_.gradient);
+  }
+
   Workspace lend() override {
     drop_oldest_if_full();
     conjugacy_ = Conjugacy::unknown;

@@ -53,6 +53,7 @@ class LineDescent final : public Descent {
 
  private:
   bool restart() override { return direction_->restart(); }
+  void refresh() override { direction_->refresh(); }
   Workspace workspace() override { return direction_->lend(); }
 
   double first_step(const Proposal& proposal) const {

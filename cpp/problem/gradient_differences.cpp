@@ -59,12 +59,18 @@ class GradientDifferences final : public Objective {
   bool resolved() const override { return resolved_; }
   double hidden_slope() const override { return hidden_slope_; }
   void refine() override { engine_.central = true; }
+  bool allow_for(double noise) override {
+    const double before = resolution();
+    noise_ = noise;
+    return resolution() > 10 * before;
+  }
   Index cost() const override { return 1 + engine_.cost(engine_.central); }
 
   void serialize(Archive& archive) override {
     archive.number("differences.central", engine_.central);
     archive.number("differences.resolved", resolved_);
     archive.number("differences.hidden_slope", hidden_slope_);
+    archive.number("differences.noise", noise_);
     archive.number("differences.started", started_);
     archive.number("differences.start_size", start_size_);
     archive.number("differences.largest_rise", largest_rise_);
@@ -95,7 +101,7 @@ class GradientDifferences final : public Objective {
   }
 
   double epsilon() const { return precision_.epsilon(space_); }
-  double resolution() const { return kResolved * epsilon() * std::abs(centre_); }
+  double resolution() const { return kResolved * std::max(epsilon() * std::abs(centre_), noise_); }
 
   // Both ways from the centre.
   struct CentralDifference {
@@ -224,6 +230,7 @@ class GradientDifferences final : public Objective {
   bool resolved_ = true;
   bool responded_ = false;
   double hidden_slope_ = 0;
+  double noise_ = 0;        // of the values, as the verifier last measured it
   double longest_run_ = 0;  // of the coordinate at hand
   double centre_ = 0;
   double largest_rise_ = 0, last_largest_rise_ = 0;  // among forward differences

@@ -49,6 +49,8 @@ class Objective {
   virtual Gradient gradient_source() const { return Gradient::given; }
   // Goes over from forward to central differences.
   virtual void refine() {}
+  // Has differences allow for this much noise in the values. Returns whether their steps grow.
+  virtual bool allow_for(double /*noise*/) { return false; }
   // False if rounding exceeded part of the last gradient.
   virtual bool resolved() const { return true; }
   // The largest entry that rounding could have hidden in the last gradient.

@@ -41,8 +41,18 @@ class ConjugateBasis {
       if (conjugate(ray, nullptr) == Shape::other) flat_.push_back(ray);
     }
     Finding finding = polish();
+    // Where variables cancel, the values place a minimum better than their differences do.
+    for (Pivot& line : convex_) {
+      if (finding == Finding::minimum && !exact() && line.own_step > 0)
+        finding = around_.search(line, 1);
+    }
+
     for (Pivot& line : flat_) {
-      if (finding == Finding::minimum) finding = around_.search(line);
+      if (finding == Finding::minimum) {
+        finding = around_.search(line);
+      } else if (finding == Finding::better_point && line.curvature < 0) {
+        around_.search(line);  // Newton steps alone would stay on the ridge
+      }
     }
     return finding;
   }
@@ -147,22 +157,29 @@ class ConjugateBasis {
               tolerance * std::abs(own)))
           return false;
         const std::vector<double> near = slopes(change(), interior_);
-        double error = 0;
+        double squares = 0;
         for (std::size_t j = 0; j < interior_; ++j) {
           const double excess = near[j] - step * overlaps[j];
-          error += excess / convex_[j].curvature * excess;
+          squares += excess / convex_[j].curvature * excess;
         }
-        return error < 10 * tolerance * tolerance * std::abs(own);
+        return squares < 10 * tolerance * tolerance * std::abs(own);
       };
+      if (!exact()) set_reach(line, own);
+      // Each difference has its own error, of about ε √Hᵢᵢ Σⱼ √Hⱼⱼ |xⱼ|, and those do not cancel.
+      const double error =
+          around_.noise() + 3 * misfit + 10 * here_.epsilon() * line.own_step * line.diagonal;
       const bool parabola =
-          !cancelled && std::abs(own) > (exact() ? 0 : around_.noise()) &&
+          !cancelled && std::abs(own) > (exact() ? 0 : error) &&
           (misfit + around_.noise() < 0.3 * tolerance * std::abs(own) ||
            (linear_at(0.382) && (std::abs(own) > around_.noise() || linear_at(0.707))));
-      space_.copy(d, next);
+      // Far from a parabola, the overlaps would only spoil the direction.
+      const bool wild =
+          borrowed > 4 * std::abs(total) && misfit > 0.1 * std::abs(total) + 10 * around_.noise();
+      if (!wild) space_.copy(d, next);
       if (parabola) line.curvature = own;
       if (parabola && own > 0) return Shape::convex;
       if (parabola) break;
-      if (cancelled && borrowed < 0.1 * std::exchange(last_borrowed, borrowed)) continue;
+      if (cancelled && !wild && borrowed < 0.1 * std::exchange(last_borrowed, borrowed)) continue;
 
       last_borrowed = kInfinity;
       set_reach(line, own);

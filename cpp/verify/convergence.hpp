@@ -69,6 +69,8 @@ class Convergence {
 
   // Whether forward differences have done what they can.
   bool close() const { return distance() <= length(1e-4); }
+  // Whether CG could have solved a quadratic ten times over since the last verdict.
+  bool slow() const { return conjugate_ && steps_ > 200 + 10 * here_.space.size(); }
   bool progressed() const { return idle_steps_ == 0; }
   bool stalled() const { return idle_steps_ > (by_values() ? 5 : 20) + steps_ / 4; }
 

@@ -43,6 +43,7 @@ class Neighbourhood {
 
   // A change of f within this says nothing.
   double noise() const { return measured_ + 4 * here.noise.at(here.value); }
+
   double size() const { return std::max(here.x_norm, here.start_size()); }
   // Just short of the origin, where a function may be singular.
   Probe probe(const Vector& d) { return {d, (1 - 1e-6) * size() / space.norm_inf(d)}; }
@@ -57,6 +58,7 @@ class Neighbourhood {
   // From perturbations of a few roundings of x.
   void measure_noise(int samples) {
     const Vector& d = work.direction;
+    bool responsive = false;
     for (int seed = 0; seed < samples; ++seed) {
       space.randomize(d, 2 + seed);
       space.map(Elementwise::multiply, d, d, here.x);
@@ -64,10 +66,16 @@ class Neighbourhood {
       const double curving = trial.step * (trial.slope - space.dot(here.whole_gradient, d));
       const double change = std::abs(trial.value - here.value);
       if (!trial.finite()) continue;
-      measured_ = std::max(measured_, change + std::abs(curving));
+      responsive |= change > 0;
+      const bool exact = here.objective.gradient_source() == Gradient::given;
+      measured_ = std::max(measured_, change + (exact ? std::abs(curving) : 0));
       noisy |= change > std::sqrt(here.epsilon()) * here.value_scale() + 10 * std::abs(curving);
     }
+    // Differences that took the values for more exact than this must be taken again.
+    if (here.objective.allow_for(measured_)) afford(), here.evaluate();
     measured_ = 10 * measured_ + least_normal(space.epsilon());
+    // Line searches can take a badly scaled step's misfit for noise.
+    if (responsive) here.noise.observed = std::min(here.noise.observed, measured_);
     // A minimum at zero has no rounding to end on.
     const double tight = tolerances(space.epsilon()).tight;
     if (here.x_norm <= tight * std::sqrt(tight) * here.start_size()) {
@@ -105,6 +113,8 @@ class Neighbourhood {
     // Values with under four digits, beside what the run has gained, could hide much more.
     if (noise() > 1e-4 * here.value_scale() && here.start_value() - here.value > noise())
       return Finding::inconclusive;
+    if (ahead.kind != Side::rises && behind.kind != Side::rises)
+      return undo_drift(line, ahead.kind == Side::level && behind.kind == Side::level);
     for (const auto& [flat, steep] : {std::pair{ahead, behind}, {behind, ahead}}) {
       if (flat.kind == Side::level && steep.kind == Side::rises)
         return judge_plateau(line, steep.step);
@@ -165,6 +175,23 @@ class Neighbourhood {
             highest > 1e6 * noise() && sharpest < 10 * height / rising / rising};
   }
 
+  // A run that went far out along a level line comes back to the start's distance from the origin.
+  // If f rises on the way, the line was no symmetry.
+  Finding undo_drift(const Probe& line, bool unbounded) {
+    const Vector& d = line.direction;
+    const double norm = space.norm_inf(d);
+    space.sum(work.spare, {{{1 / norm, &d}}});
+    const double nearest = -space.dot(here.x, work.spare) / space.dot(d, work.spare);
+    const double length = std::abs(nearest) - here.start_size() / norm;
+    const double step = std::copysign(length, nearest);
+    if (!(length * norm > here.x_norm / 2 && length <= room(d, step / length)))
+      return Finding::minimum;
+    if (rise(line, step) > 0) return unbounded ? judge_plateau(line, step) : Finding::minimum;
+    afford();
+    here.advance({.change = work.spare, .direction = d}, here.sample(d, step, work.spare));
+    return Finding::better_point;
+  }
+
   // f is level on one side, and has risen at `step`. From the edge of a set of minima it grows as a
   // power of the distance. A tail that has only sunk into the noise does not.
   Finding judge_plateau(const Probe& line, double step) {
@@ -174,11 +201,15 @@ class Neighbourhood {
       if (change < 0) return Finding::better_point;
       if (change > 0) edge -= width;
     }
+    // From far enough, any tail looks like a kink.
+    const bool resolved =
+        std::abs(width) * space.norm_inf(line.direction) < 1e-3 * std::max(here.start_size(), 1.0);
     double near = 0, far = 0;
     for (; near < 100 * noise() && std::abs(width) < 4 * line.reach; width *= 2) {
       near = std::exchange(far, rise(line, edge + width));
     }
-    if (near == kInfinity || (far >= 1.5 * near && far <= 40 * near)) return Finding::minimum;
+    if (near == kInfinity || (resolved && far >= 1.5 * near && far <= 40 * near))
+      return Finding::minimum;
     runaway = space.sum_of({{step > 0 ? -1.0 : 1.0, &line.direction}});
     return Finding::no_minimum;
   }

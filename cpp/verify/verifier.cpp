@@ -37,8 +37,25 @@ bool disagrees(Neighbourhood& around, const Sample& origin, Sample& far) {
   });
 }
 
-// The last sample, at δ = step * d, estimates Hᵢᵢ as |Δgᵢ / δᵢ|. Along -gᵢ / Hᵢᵢ, the slope must
-// halve within a move and a gain that are both negligible.
+// Along the workspace's direction, the slope must halve within a move and a gain that are both
+// negligible.
+Finding try_descent(Neighbourhood& around, double weight) {
+  const Vector& d = around.work.direction;
+  Iterate& here = around.here;
+  const DirectionStats stats =
+      here.cut(d, here.space.combine(d, {{{-weight, &d}}}, here.gradient), 1);
+  if (!(stats.slope < 0)) return Finding::minimum;
+
+  const Tolerances allowed = tolerances(here.space.epsilon());
+  const double size = std::max(here.x_norm, std::sqrt(allowed.tight) * here.start_size());
+  const double negligible =
+      std::min({allowed.tight * size / stats.norm_inf, around.room(d, 1),
+                (allowed.gain * here.value_scale() + around.noise()) / -stats.slope});
+  if (around.sample(d, negligible).slope >= stats.slope / 2) return Finding::minimum;
+  return around.search(around.probe(d), negligible);
+}
+
+// Along -gᵢ / Hᵢᵢ. The last sample, at δ = step * d, estimates Hᵢᵢ as |Δgᵢ / δᵢ|.
 Finding try_diagonal_newton(Neighbourhood& around, double step) {
   using enum Elementwise;
   auto& [d, ratio] = around.work;
@@ -52,17 +69,17 @@ Finding try_diagonal_newton(Neighbourhood& around, double step) {
   const double limit = around.size() / std::abs(step);
   space.map(minimum, d, d, limit);
   space.map(maximum, d, d, -limit);
-  const DirectionStats stats =
-      here.cut(d, space.combine(d, {{{-std::abs(step), &d}}}, here.gradient), 1);
-  if (!(stats.slope < 0)) return Finding::minimum;
+  return try_descent(around, std::abs(step));
+}
 
-  const Tolerances allowed = tolerances(space.epsilon());
-  const double size = std::max(here.x_norm, std::sqrt(allowed.tight) * here.start_size());
-  const double negligible =
-      std::min({allowed.tight * size / stats.norm_inf, around.room(d, 1),
-                (allowed.gain * here.value_scale() + around.noise()) / -stats.slope});
-  if (around.sample(d, negligible).slope >= stats.slope / 2) return Finding::minimum;
-  return around.search(around.probe(d), negligible);
+// Along -xᵢ² gᵢ, which is steepest descent in relative changes.
+Finding try_relative_descent(Neighbourhood& around) {
+  const Vector &d = around.work.direction, &x = around.here.x;
+  Space& space = around.space;
+  space.map(Elementwise::multiply, d, around.here.gradient, x);
+  space.sum(d, {{{unit_for(space.norm_inf(d)), &d}}});
+  space.map(Elementwise::multiply, d, d, x);
+  return try_descent(around, std::pow(space.epsilon(), 0.25));
 }
 
 // CG from a random right-hand side meets d·Hd ≤ 0 as soon as its Lanczos matrix is indefinite.
@@ -73,6 +90,7 @@ Finding seek_negative_curvature(Neighbourhood& around, Index steps) {
   space.randomize(r, 1);
   space.fill(d, 0);
   double length = std::min(probing_step(around) * here.size(), around.max_move);
+  int shortenings = 0;
   const auto is_parabola = [&](const Sample& a, const Sample& b) {
     return std::abs(trapezoid_error(a, b)) <=
            0.01 * b.step * std::abs(b.slope - a.slope) + around.noise();
@@ -85,9 +103,7 @@ Finding seek_negative_curvature(Neighbourhood& around, Index steps) {
     here.cut(d, {}, length / norm);
     const Sample origin{0, here.value, space.dot(here.whole_gradient, d)};
     Sample far = around.sample(d, length / norm);
-    // The first product finds a length over which f is a parabola.
-    for (int trial = 0; old_square == kInfinity && trial < 10 && !is_parabola(origin, far);
-         ++trial) {
+    for (; shortenings < 10 && !is_parabola(origin, far); ++shortenings) {
       far = around.sample(d, (length /= 16) / norm);
     }
     const double curving = far.slope - origin.slope;
@@ -130,8 +146,10 @@ Finding seek_evidence(Neighbourhood& around, Depth depth) {
     return Finding::better_point;
   if (depth == Depth::diagnosis) return Finding::minimum;
 
-  const Finding found = depth == Depth::complete ? ConjugateBasis(around).verify()
-                                                 : seek_negative_curvature(around, lanczos_steps);
+  Finding found =
+      depth == Depth::complete ? ConjugateBasis(around).verify() : try_relative_descent(around);
+  if (found == Finding::minimum && depth == Depth::partial)
+    found = seek_negative_curvature(around, lanczos_steps);
   if (found != Finding::minimum || here.x_norm == 0) return found;
   // Where f has only sunk into the noise, as with classes that separate, it is level along x.
   const Probe ray = around.probe(here.x);
@@ -142,7 +160,13 @@ Finding seek_evidence(Neighbourhood& around, Depth depth) {
 }  // namespace
 
 Finding verify(Neighbourhood& around, Depth depth) {
-  const Finding finding = seek_evidence(around, depth);
+  const double best = around.here.best_value();
+  Finding finding = seek_evidence(around, depth);
+  // Any sample is evidence, whatever it was taken for.
+  const double clearly_lower = std::min(best, around.here.value - 100 * around.noise());
+  if (finding == Finding::minimum && around.here.best_value() < clearly_lower)
+    finding = Finding::better_point;
+
   if (finding == Finding::better_point) {
     if (around.here.best_value() < around.here.value - around.noise()) around.here.retreat();
     around.moved = true;

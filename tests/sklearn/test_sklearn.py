@@ -40,7 +40,8 @@ def test_parameters_and_attributes_are_scikit_learns(kind, y, options):
     theirs = getattr(neural_network, kind.__name__)
     assert list(inspect.signature(kind).parameters) == list(inspect.signature(theirs).parameters)
     ours, expected = (
-        make(hidden_layer_sizes=(7, 4), max_iter=3, **options).fit(X, y) for make in (kind, theirs)
+        make(hidden_layer_sizes=(7, 4), max_iter=3, random_state=0, **options).fit(X, y)
+        for make in (kind, theirs)
     )
     for name in (name for name in vars(expected) if name.endswith("_")):
         found, wanted = getattr(ours, name), getattr(expected, name)
