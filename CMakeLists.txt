@@ -42,10 +42,10 @@ endfunction()
 set(flags_avx2 -mavx2 -mfma)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl)
 set(kernel_sets baseline)
-set(network_sets baseline)
+set(wide_sets baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND kernel_sets avx2)
-  list(APPEND network_sets avx2 avx512) # only networks are bound by arithmetic, and gain from it
+  list(APPEND wide_sets avx2 avx512) # only for kernels that are bound by arithmetic
 endif()
 if(CONJGRAD_KERNELS)
   set(kernel_sets ${CONJGRAD_KERNELS})
@@ -53,16 +53,21 @@ endif()
 
 # Logic is built once; whatever loops over entries, for each instruction set.
 add_part(logic OPTIONS -O2 SOURCES
-  base/*.cpp vector/space.cpp matrix/matrix.cpp krylov/*.cpp linesearch/*.cpp problem/*.cpp
+  base/*.cpp vector/space.cpp krylov/*.cpp linesearch/*.cpp problem/*.cpp
   verify/*.cpp minimize/*.cpp stochastic/*.cpp network/network.cpp api/*.cpp)
-foreach(isa ${network_sets})
+add_part(setup OPTIONS -O2 -ftree-vectorize -fvect-cost-model=dynamic SOURCES
+  dense/dispatch.cpp matrix/matrix.cpp matrix/real_form.cpp cholesky/*.cpp precond/*.cpp)
+add_part(multigrid SOURCES multigrid/*.cpp)
+foreach(isa ${wide_sets})
+  add_part(dense_${isa} SOURCES dense/kernels.cpp OPTIONS ${flags_${isa}} -DCONJGRAD_ISA=${isa}
+    -ffp-contract=fast -fassociative-math -fno-signed-zeros -fno-trapping-math)
   add_part(network_${isa} SOURCES network/passes.cpp
     OPTIONS ${flags_${isa}} -ffp-contract=fast -DCONJGRAD_ISA=${isa})
-  list(APPEND networks $<TARGET_OBJECTS:conjgrad_network_${isa}>)
+  list(APPEND wide $<TARGET_OBJECTS:conjgrad_dense_${isa}> $<TARGET_OBJECTS:conjgrad_network_${isa}>)
 endforeach()
 
 # Few x86 processors need the baseline, and -O3 takes far longer to build.
-if(avx2 IN_LIST network_sets)
+if(avx2 IN_LIST wide_sets)
   set(flags_baseline -O2)
 endif()
 
@@ -73,15 +78,16 @@ foreach(isa ${kernel_sets})
   target_compile_definitions(conjgrad_fit_${isa} PRIVATE EIGEN_MPL2_ONLY)
   add_part(vector_${isa} SOURCES vector/host_space.cpp matrix/csr.cpp OPTIONS ${flags_${isa}})
   # These never have to round as another kernel does, so they may use fused multiply-adds.
-  add_part(matrix_${isa} SOURCES matrix/dense.cpp matrix/layouts/*.cpp precond/*.cpp
+  add_part(matrix_${isa} SOURCES matrix/dense.cpp  matrix/layouts/*.cpp
     OPTIONS ${flags_${isa}} -ffp-contract=fast)
 
   # In order of instruction set: the linker keeps the first copy of an inline function.
   add_library(conjgrad_${isa} INTERFACE)
   add_library(conjgrad::${isa} ALIAS conjgrad_${isa})
   target_sources(conjgrad_${isa} INTERFACE
-    $<TARGET_OBJECTS:conjgrad_logic> $<TARGET_OBJECTS:conjgrad_vector_${isa}>
-    $<TARGET_OBJECTS:conjgrad_matrix_${isa}> $<TARGET_OBJECTS:conjgrad_fit_${isa}> ${networks})
+    $<TARGET_OBJECTS:conjgrad_logic> $<TARGET_OBJECTS:conjgrad_setup>
+    $<TARGET_OBJECTS:conjgrad_multigrid> $<TARGET_OBJECTS:conjgrad_vector_${isa}>
+    $<TARGET_OBJECTS:conjgrad_matrix_${isa}> $<TARGET_OBJECTS:conjgrad_fit_${isa}> ${wide})
   target_include_directories(conjgrad_${isa} INTERFACE cpp)
   target_compile_features(conjgrad_${isa} INTERFACE cxx_std_20)
   target_link_libraries(conjgrad_${isa} INTERFACE Threads::Threads)

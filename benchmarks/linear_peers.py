@@ -1,7 +1,9 @@
-"""Runs the peers that are not Python packages of this environment: PETSc and Eigen."""
+"""Runs the peers that are not Python packages of this environment: PETSc, CHOLMOD and Eigen."""
 
+import contextlib
 import json
 import os
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -16,17 +18,30 @@ from problems import Array
 HERE = Path(__file__).parent
 
 
-def petsc(A: Matrix, b: Array, ranks: int, *arguments: object) -> dict[str, Any]:
-    """CONJGRAD_PETSC names an environment with petsc4py, SciPy and mpiexec."""
-    programs = Path(os.environ["CONJGRAD_PETSC"], "bin")
+def reports(
+    worker: str, ranks: int, A: Matrix, b: Array, *arguments: object, timeout: float = 600
+) -> list[dict[str, Any]]:
+    """What a worker has printed by the time that it ends or is stopped.
+
+    CONJGRAD_PEERS names an environment with petsc4py, scikit-sparse, SciPy and mpiexec.
+    """
+    programs = Path(os.environ["CONJGRAD_PEERS"], "bin")
     launcher = [programs / "mpiexec", "-n", str(ranks)] if ranks > 1 else []
-    settings = {"OMPI_MCA_btl": "self,sm", "OMP_NUM_THREADS": "1", "PYTHONPATH": ""}
-    with tempfile.TemporaryDirectory() as folder:
+    settings = {"OMPI_MCA_btl": "self,sm", "OMP_NUM_THREADS": str(2 // ranks), "PYTHONPATH": ""}
+    with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w+") as log:
         sparse.save_npz(Path(folder, "A.npz"), A, compressed=False)
         np.save(Path(folder, "b.npy"), b)
-        worker = [programs / "python", HERE / "petsc_worker.py", folder, *map(str, arguments)]
-        printed = subprocess.check_output([*launcher, *worker], env={**os.environ, **settings})
-    return json.loads(printed.splitlines()[-1])
+        command = [*launcher, programs / "python", HERE / worker, folder, *map(str, arguments)]
+        with subprocess.Popen(
+            command, stdout=log, env={**os.environ, **settings}, start_new_session=True
+        ) as process:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                if process.wait(timeout):
+                    raise subprocess.CalledProcessError(process.returncode, command)
+            if process.returncode is None:
+                os.killpg(process.pid, signal.SIGTERM)
+        log.seek(0)
+        return [json.loads(line) for line in log if line.startswith("{")]
 
 
 def eigen_step_seconds(A: Matrix, b: Array) -> float:

@@ -1,99 +1,99 @@
-"""Time to a relative residual of 1e-8 with b = A times a normal vector, set-up included."""
+"""Time to a relative residual of 1e-6, set-up included, beside the best peer for each system.
+
+The smooth load is all ones, and the rough one is normal noise.
+"""
 
 import math
 import os
 import time
-from collections.abc import Callable
-from statistics import geometric_mean
+from collections.abc import Callable, Iterable
 
+import approx_chol
 import numpy as np
-import pyamg
-from scipy import sparse
-from scipy.sparse.linalg import cg
+from scipy.sparse.linalg import aslinearoperator, cg
 
 import conjgrad
-from large import OutOfTimeError
-from linear_peers import petsc
-from matrices import GENERATED, LARGEST, Matrix, public
+from large_systems import large_systems
+from linear_peers import reports
+from matrices import Matrix, public
 from problems import Array
 from tables import print_header, print_row
+from timing import best_seconds, summary
 
-RTOL = 1e-8
-PATIENCE = 8  # a peer is stopped at this multiple of conjgrad's time, or at one second
-
-Solver = Callable[[Matrix, Array, Callable[[Array], None]], Array]
-
-
-def ours(A: Matrix, b: Array, _: object) -> Array:
-    return conjgrad.solve(A, b).x
+RTOL = 1e-6
+PATIENCE = 8  # a peer is stopped at about this multiple of conjgrad's time
 
 
-def scipy_jacobi(A: Matrix, b: Array, watch: Callable[[Array], None]) -> Array:
-    inverse = sparse.diags_array(1 / A.diagonal())
-    return cg(A, b, rtol=RTOL, M=inverse, callback=watch)[0]
+def solves(A: Matrix, b: Array, x: Array) -> bool:
+    return bool(np.linalg.norm(b - A @ x) <= 1.1 * RTOL * np.linalg.norm(b))
 
 
-def multigrid(A: Matrix, b: Array, watch: Callable[[Array], None]) -> Array:
-    cycle = pyamg.smoothed_aggregation_solver(sparse.csr_matrix(A)).aspreconditioner()
-    return cg(A, b, rtol=RTOL, M=cycle, callback=watch)[0]
+def ours(A: Matrix, b: Array) -> tuple[float, conjgrad.SolveResult]:
+    result = conjgrad.solve(A, b, rtol=RTOL)
+    seconds = best_seconds(lambda: conjgrad.solve(A, b, rtol=RTOL))
+    return seconds if result.success and solves(A, b, result.x) else math.inf, result
 
 
-def seconds_for(solver: Solver, A: Matrix, b: Array, limit: float) -> float:
-    """The best of up to five runs; at least `limit` if it was stopped, and inf if it was wrong."""
-    times: list[float] = []
-
-    def watch(_: Array) -> None:
-        if time.perf_counter() - start > limit:
-            raise OutOfTimeError
-
-    while len(times) < 5 and sum(times) < 1:
+def approximate_cholesky(A: Matrix, loads: Array) -> list[float]:
+    start, times = time.perf_counter(), []
+    try:
+        M = aslinearoperator(approx_chol.factorize(A))
+    except ValueError:  # it takes only diagonally dominant M-matrices
+        return [math.inf] * len(loads)
+    set_up = time.perf_counter() - start
+    for b in loads:
         start = time.perf_counter()
-        try:
-            x = solver(A, b, watch)
-        except OutOfTimeError:
-            return time.perf_counter() - start
-        times.append(time.perf_counter() - start)
-    return min(times) if np.linalg.norm(b - A @ x) <= 1.1 * RTOL * np.linalg.norm(b) else math.inf
+        x = cg(A, b, rtol=RTOL, M=M, maxiter=200)[0]
+        times.append(set_up + time.perf_counter() - start if solves(A, b, x) else math.inf)
+    return times
 
 
-def shown(seconds: float, limit: float) -> str:
-    figure = f"{1e3 * seconds:,.{1 if seconds < 0.1 else 0}f}"
-    return "fails" if seconds == math.inf else f"over {figure}" if seconds > limit else figure
+def peers(A: Matrix, loads: Array, unknowns: int, limit: float) -> list[tuple[float, str]]:
+    """The best for each load."""
+    runs = [
+        *reports(
+            "petsc_worker.py", 2, A, loads, "solve", unknowns, RTOL, limit, timeout=5 + 5 * limit
+        ),
+        *reports("cholmod_worker.py", 1, A, loads, 1.1 * RTOL, timeout=2 + limit),
+        {"approx-chol": approximate_cholesky(A, loads)},
+    ]
+    return [
+        min((times[k], name) for run in runs for name, times in run.items())
+        for k in range(len(loads))
+    ]
+
+
+def shown(seconds: float) -> str:
+    return "fails" if seconds == math.inf else f"{1e3 * seconds:,.{1 if seconds < 0.1 else 0}f}"
+
+
+def compare(title: str, systems: Iterable[tuple[str, int, Callable[[], Matrix]]]) -> None:
+    columns = ["Rows", "Choice", "Steps", "conjgrad", "Best peer", "Speed-up", "Under a rough load"]
+    print_header(f"{title}: milliseconds", ["System", *columns])
+    ratios = []
+    for name, unknowns, make in systems:
+        A = make()
+        loads = np.array(
+            [np.ones(A.shape[0]), np.random.default_rng(0).standard_normal(A.shape[0])]
+        )
+        (mine, result), (rough, _) = (ours(A, b) for b in loads)
+        best = peers(A, loads, unknowns, PATIENCE * min(mine, 5) + 0.1)
+        ratios.append([best[0][0] / mine, best[1][0] / rough])
+        cells = [
+            result.preconditioner,
+            result.nit,
+            shown(mine),
+            f"{shown(best[0][0])}, {best[0][1]}",
+        ]
+        print_row([name, f"{A.shape[0]:,}", *cells, *(f"{ratio:.2f}" for ratio in ratios[-1])])
+    for load, column in zip(("Smooth", "Rough"), np.transpose(ratios), strict=True):
+        print(summary(column[np.isfinite(column)]).replace("Speed-up", f"{load} load"))
 
 
 def main() -> None:
-    if "CONJGRAD_PETSC" not in os.environ:
-        print("\nLinear solves skipped: CONJGRAD_PETSC is not set.")
+    if "CONJGRAD_PEERS" not in os.environ:
+        print("\nLinear solves skipped: CONJGRAD_PEERS is not set.")
         return
-    columns = [
-        "conjgrad",
-        "PETSc, best",
-        "SciPy, Jacobi",
-        "PyAMG",
-        "Against PETSc",
-        "Against SciPy",
-    ]
-    print_header("A linear solve: milliseconds", ["Matrix", "Rows", *columns])
-    ratios = []
-    for name, unknowns, make in [*public(), *GENERATED, LARGEST]:
-        A = make()
-        b = A @ np.random.default_rng(0).standard_normal(A.shape[0])
-        time.sleep(0.2)  # for the BLAS threads of the last peer to stop spinning
-        mine = seconds_for(ours, A, b, math.inf)
-        limit = max(PATIENCE * mine, 1)
-        runs = petsc(A, b, 1, "solve", unknowns, max(4 * mine, 1))
-        # A run that was stopped counts for the time that it had.
-        times = {
-            kind: run["seconds"] if run["solved"] or run["seconds"] > max(4 * mine, 1) else math.inf
-            for kind, run in runs.items()
-        }
-        best = min(times, key=times.__getitem__)
-        theirs = shown(times[best], math.inf if runs[best]["solved"] else 0) + f" ({best})"
-        others = [seconds_for(peer, A, b, limit) for peer in (scipy_jacobi, multigrid)]
-        ratios.append([times[best] / mine, others[0] / mine])
-        cells = [shown(mine, limit), theirs, *(shown(seconds, limit) for seconds in others)]
-        print_row([name, f"{b.size:,}", *cells, *(f"{ratio:.1f}" for ratio in ratios[-1])])
-    print()
-    for peer, column in zip(("PETSc", "SciPy"), np.transpose(ratios), strict=True):
-        mean = geometric_mean(column[np.isfinite(column)])
-        print(f"Against {peer}: geometric mean {mean:.2f}, least {min(column):.2f}.")
+    compare("Large systems", large_systems())
+    if public():
+        compare("SuiteSparse matrices", public())

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse.linalg import cg
 
 import conjgrad
-from linear_peers import eigen_step_seconds, petsc
+from linear_peers import eigen_step_seconds, reports
 from matrices import GENERATED, Matrix, diffusion
 from problems import Array
 from tables import print_header, print_row
@@ -33,8 +33,8 @@ def scipy_step_seconds(A: Matrix, b: Array) -> float:
 
 
 def main() -> None:
-    if "CONJGRAD_PETSC" not in os.environ:
-        print("\nLinear steps skipped: CONJGRAD_PETSC is not set.")
+    if "CONJGRAD_PEERS" not in os.environ:
+        print("\nLinear steps skipped: CONJGRAD_PEERS is not set.")
         return
     columns = ["Matrix", "Rows", "conjgrad", "PETSc, best format", "Eigen", "SciPy", "Speed-up"]
     print_header("A linear step: milliseconds", columns)
@@ -42,7 +42,8 @@ def main() -> None:
     for name, unknowns, make in GENERATED:
         A = make()
         b = np.random.default_rng(0).standard_normal(A.shape[0])
-        before, formats = our_step_seconds(A, b), petsc(A, b, 2, "step", unknowns)
+        before = our_step_seconds(A, b)
+        [formats] = reports("petsc_worker.py", 2, A, b[None], "step", unknowns)
         mine, best = min(before, our_step_seconds(A, b)), min(formats, key=formats.__getitem__)
         ratios.append(formats[best] / mine)
         others = [f"{1e3 * peer(A, b):.1f}" for peer in (eigen_step_seconds, scipy_step_seconds)]

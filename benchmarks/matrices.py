@@ -15,7 +15,7 @@ from problems import Array, data_folder
 Matrix = sparse.csr_array
 
 
-def _tidy(A: sparse.sparray) -> Matrix:
+def tidy(A: sparse.sparray) -> Matrix:
     A = sparse.csr_array(A)
     A.sum_duplicates()
     return sparse.csr_array((A.data, A.indices.astype("i4"), A.indptr.astype("i4")), A.shape)
@@ -32,7 +32,7 @@ def diffusion(side: int, dimensions: int, contrast: float) -> Matrix:
         gradient = reduce(partial(sparse.kron, format="csr"), factors)
         faces = conductivity[tuple(slice(None if a == axis else side) for a in range(dimensions))]
         A = A + gradient.T @ sparse.diags_array(faces.ravel()) @ gradient
-    return _tidy(A)
+    return tidy(A)
 
 
 def _assemble(elements: np.ndarray, stiffness: Array, clamped: np.ndarray) -> Matrix:
@@ -43,7 +43,7 @@ def _assemble(elements: np.ndarray, stiffness: Array, clamped: np.ndarray) -> Ma
     rows, columns = np.broadcast_arrays(unknowns[:, :, None], unknowns[:, None, :])
     A = sparse.coo_array((stiffness.ravel(), (rows.ravel(), columns.ravel()))).tocsr()
     A.setdiag(A.diagonal() * (1 + np.repeat(clamped, dimensions)))
-    return _tidy(A)
+    return tidy(A)
 
 
 def _elastic(gradients: Array) -> Array:
@@ -67,7 +67,7 @@ def elasticity(side: int, dimensions: int) -> Matrix:
     return _assemble(np.transpose(cells), moduli * element, nodes.ravel() < nodes[0].size)
 
 
-def _scattered(count: int, dimensions: int) -> Array:
+def scattered(count: int, dimensions: int) -> Array:
     """Jittered grid points, numbered cell by cell as a mesher would."""
     side = round(count ** (1 / dimensions))
     grid = np.indices([side] * dimensions).reshape(dimensions, -1).T
@@ -78,7 +78,7 @@ def _scattered(count: int, dimensions: int) -> Array:
 @cache
 def meshed_elasticity(nodes: int, dimensions: int) -> Matrix:
     """Linear elements on a Delaunay mesh, clamped on one face."""
-    points = _scattered(nodes, dimensions)
+    points = scattered(nodes, dimensions)
     elements = Delaunay(points).simplices
     edges = points[elements[:, 1:]] - points[elements[:, :1]]
     volumes = np.abs(np.linalg.det(edges))
@@ -91,13 +91,13 @@ def meshed_elasticity(nodes: int, dimensions: int) -> Matrix:
 
 def neighbours(count: int, dimensions: int, degree: int) -> Matrix:
     """The Laplacian of a nearest-neighbour graph, with one node in a thousand tied down."""
-    points = _scattered(count, dimensions)
+    points = scattered(count, dimensions)
     distances, others = (a[:, 1:] for a in KDTree(points).query(points, degree + 1))
     weights = np.exp(-((distances / distances.mean()) ** 2)).ravel()
     graph = sparse.csr_array((weights, others.ravel(), degree * np.arange(len(points) + 1)))
     graph = graph + graph.T
     tied = np.random.default_rng(0).random(len(points)) < 1e-3
-    return _tidy(sparse.diags_array(graph.sum(axis=1) + tied) - graph)
+    return tidy(sparse.diags_array(graph.sum(axis=1) + tied) - graph)
 
 
 # A name, the unknowns at each node, and the matrix.
@@ -111,7 +111,6 @@ GENERATED: list[tuple[str, int, Callable[[], Matrix]]] = [
     ("2-D neighbours", 1, lambda: neighbours(640_000, 2, 8)),
     ("3-D neighbours", 1, lambda: neighbours(614_125, 3, 12)),
 ]
-LARGEST = ("3-D Poisson", 1, lambda: diffusion(216, 3, 0.0))
 
 
 def public() -> list[tuple[str, int, Callable[[], Matrix]]]:
@@ -120,7 +119,7 @@ def public() -> list[tuple[str, int, Callable[[], Matrix]]]:
         (
             path.name.removesuffix(".mtx.gz"),
             1,
-            lambda path=path: _tidy(scipy.io.mmread(path, spmatrix=False)),
+            lambda path=path: tidy(scipy.io.mmread(path, spmatrix=False)),
         )
         for path in (sorted(folder.glob("matrices/*.mtx.gz")) if folder else [])
     ]

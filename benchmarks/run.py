@@ -1,6 +1,7 @@
 """Prints each comparison with the peers as a table: python benchmarks/run.py [name ...]"""
 
 import argparse
+import os
 from importlib import import_module
 
 SUITES = (
@@ -11,6 +12,7 @@ SUITES = (
     "cutest",
     "linear_steps",
     "linear_solves",
+    "linear_columns",
     "linear_calls",
     "fits",
     "networks",
@@ -23,6 +25,7 @@ SUITES = (
 )
 
 if __name__ == "__main__":
+    os.environ.pop("OPENBLAS_CORETYPE", None)  # it can hold a peer's BLAS to AVX2
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="name", help=f"any of {', '.join(SUITES)}")
     suites = parser.parse_args().suites or SUITES

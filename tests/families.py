@@ -278,7 +278,11 @@ def grid(side, weights):
 def solved(draw, A, b, x, *, operator=False):
     forms = [A.tocsr(), A.tocoo(), A.toarray(), *[sparse.linalg.aslinearoperator(A)] * operator]
     given = forms[draw.random.integers(len(forms))]
-    names = ["auto", "jacobi", "ic", None] if hasattr(given, "sum") else [None]
+    names = (
+        ["auto", "jacobi", "ic", "amg", "cholesky", "approximate-cholesky", None]
+        if hasattr(given, "sum")
+        else [None]
+    )
     result = solve(given, b, preconditioner=names[draw.random.integers(len(names))])
     return result, np.abs(result.x - x).max() < 1e-3 * np.abs(x).max()
 

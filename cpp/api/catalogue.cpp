@@ -1,7 +1,5 @@
 #include "api/catalogue.hpp"
 
-#include "precond/automatic.hpp"
-
 namespace conjgrad {
 
 template <class Function>
@@ -28,6 +26,10 @@ const std::array kDirections{
 const std::array kPreconditioners{
     ENTRY(MakePreconditioner, "jacobi", jacobi),  // first, as "auto" starts with it
     ENTRY(MakePreconditioner, "ic", incomplete_cholesky),
+    ENTRY(MakePreconditioner, "amg", multigrid),
+    ENTRY(MakePreconditioner, "cholesky", complete_cholesky),
+    ENTRY(MakePreconditioner, "approximate-cholesky", approximate_cholesky),
+    ENTRY(MakePreconditioner, "low-rank", low_rank),
 };
 
 const std::array kStoppingRules{
@@ -82,17 +84,23 @@ std::unique_ptr<Direction> make_direction(const Method& method, Iterate& here,
       .function(here, {std::move(preconditioner), restarts, method.beta, method.memory});
 }
 
-std::unique_ptr<Preconditioner> make_preconditioner(std::string_view name) {
+std::unique_ptr<AutomaticPreconditioner> make_preconditioner(std::string_view name,
+                                                             AutomaticPreconditioner::Make make) {
+  std::vector<AutomaticPreconditioner::Make> candidates;
+  const auto add = [&](const auto& entry, AutomaticPreconditioner::Make make) {
+    candidates.push_back([&entry, make] {
+      auto made = make ? make() : entry.function();
+      made->name = entry.name;
+      return made;
+    });
+  };
   if (name == "auto") {
-    std::vector<std::unique_ptr<Preconditioner>> candidates;
-    for (const auto& entry : kPreconditioners)
-      candidates.push_back(make_preconditioner(entry.name));
-    return std::make_unique<AutomaticPreconditioner>(std::move(candidates));
+    for (const auto& entry : kPreconditioners) add(entry, {});
+  } else {
+    add(find(kPreconditioners, name, "preconditioner"), std::move(make));
+    add(kPreconditioners.front(), {});  // after a breakdown, so that CG can name the fault
   }
-  const auto& entry = find(kPreconditioners, name, "preconditioner");
-  auto made = entry.function();
-  made->name = entry.name;
-  return made;
+  return std::make_unique<AutomaticPreconditioner>(candidates, name == "auto");
 }
 
 StoppingRule make_stopping_rule(const Stop& stop) {

@@ -3,6 +3,7 @@
 
 #include "api/options.hpp"
 #include "krylov/krylov_method.hpp"
+#include "precond/automatic.hpp"
 
 namespace conjgrad {
 
@@ -12,7 +13,9 @@ std::unique_ptr<Direction> make_direction(const Method& method, Iterate& here,
 
 // The first is "auto", which chooses among the rest.
 std::vector<std::string_view> preconditioner_names();
-std::unique_ptr<Preconditioner> make_preconditioner(std::string_view name);
+// `make` builds the named one with settings of its own.
+std::unique_ptr<AutomaticPreconditioner> make_preconditioner(
+    std::string_view name, AutomaticPreconditioner::Make make = {});
 
 StoppingRule make_stopping_rule(const Stop& stop);
 std::unique_ptr<KrylovMethod> make_krylov_method(std::string_view name,

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "api/progress.hpp"
-#include "krylov/lanczos.hpp"
+#include "matrix/lanczos.hpp"
+#include "precond/automatic.hpp"
 
 namespace conjgrad {
 
@@ -28,5 +29,9 @@ struct ColumnOutcome {
 std::vector<ColumnOutcome> solve(Space& space, LinearOperator& A, Preconditioner& M,
                                  const Columns& columns, const SolveOptions& options,
                                  const Context& context, const Callback& callback = {});
+
+// M⁻¹r, in A's own units, for another solver to use. M is set up for many solves if need be.
+Vector precondition(Space& space, LinearOperator& A, AutomaticPreconditioner& M, const Vector& r,
+                    const Context& context);
 
 }  // namespace conjgrad

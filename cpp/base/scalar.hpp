@@ -13,6 +13,7 @@
 namespace conjgrad {
 
 using Index = std::int64_t;
+using Column = std::int32_t;  // an index within a sparse matrix
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
@@ -24,6 +25,13 @@ inline double least_normal(double epsilon) { return is_double(epsilon) ? 0x1p-10
 // A power of two near 1 / norm. Multiplying by it is exact, and keeps squares in range.
 inline double unit_for(double norm) {
   return norm > 0 && std::isfinite(norm) ? std::ldexp(1.0, std::min(-std::ilogb(norm), 1022)) : 1;
+}
+
+// A hash of both.
+inline std::uint64_t mix(std::uint64_t a, std::uint64_t b) {
+  const auto product =
+      static_cast<unsigned __int128>(a ^ 0x9E3779B97F4A7C15) * (b ^ 0xD6E8FEB86659FD93);
+  return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64);
 }
 
 template <class S>

@@ -25,6 +25,9 @@ enum class Status {
   degenerate = 16,
 };
 
+// Thrown by a factorisation that finds its matrix not to be positive semidefinite.
+struct Breakdown {};
+
 // Input that cannot be right has no status.
 inline void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);

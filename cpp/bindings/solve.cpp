@@ -2,12 +2,12 @@
 
 #include "api/catalogue.hpp"
 #include "bindings/convert.hpp"
-#include "matrix/matrix.hpp"
+#include "precond/multigrid.hpp"
 
 namespace conjgrad {
 namespace {
 
-// A Matrix, with the arrays that it reads and the preconditioners that solves have built for it.
+// A Matrix, with the arrays that it reads and the preconditioner that solves have built for it.
 struct HeldMatrix {
   // `pattern` is empty for a dense matrix, or else the starts and the indices of its rows.
   HeldMatrix(const py::array& values, py::tuple given, int threads)
@@ -30,11 +30,43 @@ struct HeldMatrix {
     core = Matrix::of(view, threads);
   }
 
+  // `choice` is a name, or the near-null vectors of multigrid. Only the first choice counts.
+  AutomaticPreconditioner& preconditioner_for(const py::object& choice) {
+    if (preconditioner) return *preconditioner;
+    if (py::isinstance<py::str>(choice))
+      return *(preconditioner = make_preconditioner(choice.cast<std::string>()));
+    const auto modes = choice.cast<Doubles>();
+    const auto make = [given = std::vector(modes.data(), modes.data() + modes.size()),
+                       count = modes.shape(1)] { return multigrid_with(given, count); };
+    return *(preconditioner = make_preconditioner("amg", make));
+  }
+
+  // Takes over what was built for an earlier matrix of this size and dtype.
+  void succeed(HeldMatrix& earlier, bool same_pattern) {
+    require(size == earlier.size && values.dtype().equal(earlier.values.dtype()),
+            "the matrices differ");
+    if ((preconditioner = std::move(earlier.preconditioner))) preconditioner->update(same_pattern);
+    const py::gil_scoped_release unlocked;
+    if (earlier.core->layout() != core->layout()) core->convert();
+  }
+
+  py::array precondition(const py::object& choice, const py::array& r) {
+    require(r.size() == size && r.dtype().equal(values.dtype()), "r does not suit the matrix");
+    const Site site(r, {}, Workers::awake);
+    const Arrays& arrays = *site.arrays;
+    AutomaticPreconditioner& M = preconditioner_for(choice);
+    const Vector given = arrays.lend(r);
+    return arrays.view([&] {
+      const py::gil_scoped_release unlocked;
+      return conjgrad::precondition(arrays.space(), *core, M, given, site.context);
+    }());
+  }
+
   py::array values;
   py::tuple pattern;
   Index size;
   std::unique_ptr<Matrix> core;
-  std::map<std::string, std::unique_ptr<Preconditioner>> preconditioners;
+  std::unique_ptr<AutomaticPreconditioner> preconditioner;
 };
 
 SolveOptions read_solve_options(const py::dict& dict) {
@@ -50,8 +82,8 @@ SolveOptions read_solve_options(const py::dict& dict) {
   return options;
 }
 
-// `A` is a Matrix or a callable. `M` is None, a name, a callable, or the diagonal of M⁻¹. Returns
-// the name of the preconditioner used, and a tuple for each column.
+// `A` is a Matrix or a callable. `M` is None, a callable, a Matrix's choice, or else the diagonal
+// of M⁻¹. Returns the name of the preconditioner used, and a tuple for each column.
 py::tuple python_solve(const py::object& A, const py::object& M, Index rows, const py::list& b,
                        const py::list& x0, const py::dict& options, const py::dict& placement) {
   HeldMatrix* const held = py::isinstance<HeldMatrix>(A) ? A.cast<HeldMatrix*>() : nullptr;
@@ -71,16 +103,12 @@ py::tuple python_solve(const py::object& A, const py::object& M, Index rows, con
     function.emplace(exchange.wrap(A, "A's result"));
   }
   std::unique_ptr<Preconditioner> own;
-  auto& inverse =
-      held && py::isinstance<py::str>(M) ? held->preconditioners[M.cast<std::string>()] : own;
-  if (py::isinstance<py::str>(M)) {
-    if (!inverse) inverse = make_preconditioner(M.cast<std::string>());
-  } else if (PyCallable_Check(M.ptr())) {
-    inverse =
-        std::make_unique<FunctionPreconditioner>(exchange.wrap(M, "the preconditioner's result"));
-  } else {
-    inverse = std::make_unique<DiagonalPreconditioner>(M.is_none() ? nullptr : arrays.lend(M));
+  if (PyCallable_Check(M.ptr())) {
+    own = std::make_unique<FunctionPreconditioner>(exchange.wrap(M, "the preconditioner's result"));
+  } else if (M.is_none() || !held) {
+    own = std::make_unique<DiagonalPreconditioner>(M.is_none() ? nullptr : arrays.lend(M));
   }
+  Preconditioner& inverse = own ? *own : held->preconditioner_for(M);
 
   Columns columns{rows, {}};
   for (const py::handle column : b) columns.b.push_back(arrays.lend(column));
@@ -89,7 +117,7 @@ py::tuple python_solve(const py::object& A, const py::object& M, Index rows, con
                          callback = read_observer(options, arrays)] {
     const Scope scope(arrays, interpreted);
     LinearOperator& system = held ? static_cast<LinearOperator&>(*held->core) : *function;
-    return solve(arrays.space(), system, *inverse, columns, settings, site.context, callback);
+    return solve(arrays.space(), system, inverse, columns, settings, site.context, callback);
   }();
 
   py::list results;
@@ -99,7 +127,7 @@ py::tuple python_solve(const py::object& A, const py::object& M, Index rows, con
                                   column.iterations, column.residual_norm, column.tolerance,
                                   condition, to_python(column.history, arrays)));
   }
-  return py::make_tuple(inverse->name, results);
+  return py::make_tuple(inverse.name, results);
 }
 
 }  // namespace
@@ -108,6 +136,8 @@ void register_solve(py::module_& module) {
   using Self = const HeldMatrix&;
   py::class_<HeldMatrix>(module, "Matrix")
       .def(py::init<const py::array&, py::tuple, int>())
+      .def("succeed", &HeldMatrix::succeed)
+      .def("precondition", &HeldMatrix::precondition)
       .def("symmetric",
            [](Self self, double epsilon) { return self.core->survey.symmetric(epsilon); })
       .def("survey", [](Self self) {

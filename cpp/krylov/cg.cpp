@@ -11,7 +11,7 @@ class ConjugateGradient final : public KrylovMethod {
   ConjugateGradient(const KrylovProblem& problem, bool conjugate)
       : KrylovMethod(problem),
         conjugate_(conjugate),
-        direction_(space_.allocate()),
+
         magnitude_(problem.A.magnitude()),
         sign_(problem.A.entries() ? problem.A.entries()->survey.sign : 0) {}
 
@@ -24,24 +24,29 @@ class ConjugateGradient final : public KrylovMethod {
     squares_ = space_.update_residual(residual_, 0, direction_, diagonal_.value_or(nullptr));
   }
 
-  bool iterate() override {
-    const auto z = precondition();
+  bool turn(std::optional<Product> preconditioned) override {
+    const auto z = weigh(preconditioned.value_or(Product{residual_, squares_.weighted}));
     if (!z) return false;
     const Vector diagonal = diagonal_.value_or(nullptr);
-    const double ratio = *z->dot / std::exchange(rz_, *z->dot), beta = conjugate_ ? ratio : 0;
+    ratio_ = *z->dot / std::exchange(rz_, *z->dot);
+    const double beta = conjugate_ ? ratio_ : 0;
     space_.update_direction(
         {correction_, std::exchange(pending_, 0), direction_, beta, unit_, z->result, diagonal});
     dmd_ = std::abs(rz_) + (beta == 0 ? 0 : beta * beta * dmd_);
 
-    const auto product = multiply();
-    if (!product) return false;
-    const double alpha = rz_ / *product->dot;
-    pending_ = alpha / scale_;
-    squares_ = space_.update_residual(residual_, alpha, product->result, diagonal);
+    return true;
+  }
 
-    update_spectrum(std::abs(alpha) * unit_, ratio);
+  bool advance(Product product) override {
+    if (!measure_curvature(product)) return false;
+    const double alpha = rz_ / *product.dot;
+    pending_ = alpha / scale_;
+    squares_ =
+        space_.update_residual(residual_, alpha, product.result, diagonal_.value_or(nullptr));
+
+    update_spectrum(std::abs(alpha) * unit_, ratio_);
     last_step = std::abs(alpha) * unit_;
-    last_weight = beta;
+    last_weight = conjugate_ ? ratio_ : 0;
     return true;
   }
 
@@ -50,13 +55,14 @@ class ConjugateGradient final : public KrylovMethod {
   }
 
   // M⁻¹r, or r if that is only a diagonal away, and unit * r·M⁻¹r. None if M⁻¹ is at fault.
-  std::optional<Product> precondition() {
-    auto [z, dot] =
-        diagonal_ ? Product{residual_, squares_.weighted} : M_->apply(space_, residual_, spare_);
+  std::optional<Product> weigh(Product preconditioned) {
+    auto [z, dot] = std::move(preconditioned);
     if (!dot) dot = space_.dot(residual_, z);
     if (refinement_steps_ == 0) {
       // Directions near 1 / √A make the curvature near 1.
-      unit_ = unit_for(diagonal_ ? 1 : space_.norm_inf(z)) * unit_for(std::sqrt(magnitude_));
+      unit_ = diagonal_ || M_->name.empty()
+                  ? unit_for(diagonal_ ? 1 : space_.norm_inf(z)) * unit_for(std::sqrt(magnitude_))
+                  : unit_for(std::sqrt(std::abs(M_->scale)) * std::sqrt(std::abs(*dot)));
     }
     const double rz = unit_ * *dot;
     // That of a negative definite matrix may be negative too.
@@ -66,11 +72,10 @@ class ConjugateGradient final : public KrylovMethod {
     return std::nullopt;
   }
 
-  // Ad and d·Ad. None if no step may be taken along d.
-  std::optional<Product> multiply() {
-    Product product = problem_.A.apply(direction_, spare_);
+  // Fills in d·Ad. Returns false if no step may be taken along d.
+  bool measure_curvature(Product& product) {
     if (refinement_steps_ == 0) {
-      if (calibrate(product.result)) return std::nullopt;
+      if (calibrate(product.result)) return false;
       // Summed alike, r·d and d·Ad are equal where M is A, and one step is then exact.
       rz_ = space_.dot(direction_, residual_);
       product.dot.reset();
@@ -78,7 +83,7 @@ class ConjugateGradient final : public KrylovMethod {
     if (!product.dot) product.dot = space_.dot(direction_, product.result);
     pending_failure_ = judge_curvature(*product.dot, product.result);
     const bool usable = pending_failure_ == Status::inconsistent && sign_ * *product.dot > 0;
-    return !pending_failure_ || usable ? std::optional(product) : std::nullopt;
+    return !pending_failure_ || usable;
   }
 
   // Learns an operator's magnitude from its first product. Returns true if the step must be redone.
@@ -129,13 +134,13 @@ class ConjugateGradient final : public KrylovMethod {
   }
 
   const bool conjugate_;
-  Vector direction_;
+
   std::optional<Vector> diagonal_;
   double pending_ = 0;  // the correction still lacks this multiple of the direction
   double magnitude_;    // of A's entries
   double sign_;         // -1 if A is negative definite; 0 until an operator has shown it
   double unit_ = 1;     // z stands for unit * M⁻¹r: a power of two that keeps products in range
-  double rz_ = 0;
+  double rz_ = 0, ratio_ = 0;     // r·z, and that over the last
   double dmd_ = 0;                // d·Md
   double largest_curvature_ = 0;  // of d·Ad / d·Md
 };

@@ -9,6 +9,7 @@ KrylovMethod::KrylovMethod(const KrylovProblem& problem)
       space_(problem.space),
       correction_(space_.allocate()),
       residual_(space_.allocate()),
+      direction_(space_.allocate()),
       spare_(space_.allocate()) {
   b_norm_ = confirmed_norm_ = measure(nullptr);
   // rtol may be infinite, and the norm of b may overflow where the tolerance does not.
@@ -55,8 +56,41 @@ double KrylovMethod::excess(const Vector& x, double norm) {
 }
 
 bool KrylovMethod::step() {
+  begin_step();
+  const auto z =
+      M_->diagonal() ? std::nullopt : std::optional(M_->apply(space_, residual_, spare_));
+  if (!turn(z) || !advance(problem_.A.apply(direction_, spare_))) return false;
+  end_step();
+  return true;
+}
+
+void KrylovMethod::step_together(std::vector<KrylovMethod*>& methods) {
+  const KrylovProblem& problem = methods[0]->problem_;
+  const auto block = [&](Vector KrylovMethod::* member) {
+    std::vector<Vector> columns;
+    for (KrylovMethod* const method : methods) columns.push_back(method->*member);
+    return columns;
+  };
+  for (KrylovMethod* const method : methods) method->begin_step();
+  // A later column's forecast may have changed the preconditioner after this one's check.
+  std::erase_if(methods, [&](auto* method) { return method->changes_ != problem.M.changes; });
+  if (methods.empty()) return;
+  Preconditioner& M = *methods[0]->M_;
+  if (!M.diagonal())
+    M.apply_block(problem.space, block(&KrylovMethod::residual_), block(&KrylovMethod::spare_));
+  std::erase_if(methods, [&](KrylovMethod* method) {
+    return !method->turn(M.diagonal() ? std::nullopt : std::optional(Product{method->spare_}));
+  });
+  problem.A.apply_block(problem.space, block(&KrylovMethod::direction_),
+                        block(&KrylovMethod::spare_));
+  std::erase_if(methods, [](KrylovMethod* method) { return !method->advance({method->spare_}); });
+  for (KrylovMethod* const method : methods) method->end_step();
+}
+
+void KrylovMethod::begin_step() {
   if (refinement_steps_ == 0) {
-    M_ = &problem_.M.prepare(problem_.A);
+    M_ = &problem_.M.prepare(problem_.A, problem_.executor);
+    changes_ = problem_.M.changes;
     if (!correction_) correction_ = space_.allocate();
     space_.fill(correction_, 0);
     begin();
@@ -65,7 +99,9 @@ bool KrylovMethod::step() {
     snapshot_norm_ = confirmed_norm_;
     next_snapshot_ = 4;
   }
-  if (!iterate()) return false;
+}
+
+void KrylovMethod::end_step() {
   ++steps_;
   least_norm_ = std::min(least_norm_, residual_norm());
 
@@ -76,12 +112,16 @@ bool KrylovMethod::step() {
     snapshot_norm_ = residual_norm();
     next_snapshot_ = 1 + 7 * refinement_steps_ / 4;
   }
-  return true;
 }
 
 std::optional<Status> KrylovMethod::check() {
   const std::optional<Status> failure = std::exchange(pending_failure_, std::nullopt);
   if (refinement_steps_ == 0 && passes()) return Status::converged;
+  if (failure == Status::indefinite_preconditioner) report_forecast(kInfinity);
+  if (M_ && changes_ != problem_.M.changes) {
+    change_preconditioner();
+    return passes() ? std::optional(Status::converged) : pending_failure_;
+  }
   if (failure && failure != Status::inconsistent) return failure;
   if (refinement_steps_ == 0) return failure;
 
@@ -89,10 +129,8 @@ std::optional<Status> KrylovMethod::check() {
   if (!failure && residual_norm() > target_) {
     // A restart would keep a residual that has risen far above its least.
     const bool near_least = residual_norm() < 30 * least_norm_ || least_norm_ > confirmed_norm_ / 2;
-    if (steps_ >= next_forecast_ && near_least && report_forecast(steps_left())) {
-      end_refinement(Keep::newer);
-      spectrum.clear();
-    }
+    if (steps_ >= next_forecast_ && near_least && report_forecast(steps_left()))
+      change_preconditioner();
     return std::nullopt;
   }
 
@@ -129,22 +167,37 @@ std::optional<Status> KrylovMethod::check() {
   return std::nullopt;
 }
 
+void KrylovMethod::change_preconditioner() {
+  // To start again from zero takes no product.
+  if (!confirmed_ && !(residual_norm() < b_norm_ / 10)) measure(nullptr);
+  if (refinement_steps_ > 0) end_refinement(Keep::newer);
+  spectrum.clear();
+  changes_ = problem_.M.changes;
+  changed_at_ = steps_;
+  next_forecast_ = steps_ + 2;
+  // A strong preconditioner may raise the residual at first, so rates are taken from there.
+  least_norm_ = kInfinity;
+  marks_.fill({steps_, kInfinity});
+}
+
 // By the recent rate of convergence.
 double KrylovMethod::steps_left() {
   const auto [then, norm_then] = marks_[0];
+  const Index steps = steps_ - changed_at_;
   const double rate = std::log(norm_then / least_norm_) / (steps_ - then);
   const double by_rate = std::log(least_norm_ / target_) / rate;
   marks_ = {marks_[1], {steps_, least_norm_}};
-  next_forecast_ = steps_ + 2 + steps_ / 3;
+  next_forecast_ = steps_ + 2 + steps / 3;
   // CG converges superlinearly, so a slow rate is believed only so far.
-  return std::fmin(std::max(by_rate, 0.0), 8.0 * steps_);
+  return std::fmin(std::max(by_rate, 1.0), 6.0 * steps);
 }
 
 // Returns whether the preconditioner has changed.
 bool KrylovMethod::report_forecast(double left) {
-  const Forecast forecast{steps_ - std::exchange(forecast_at_, steps_), left};
+  const Forecast forecast{steps_ - std::exchange(forecast_at_, steps_), steps_ - changed_at_, left,
+                          problem_.columns};
   problem_.A.adapt(forecast);
-  return problem_.M.adapt(problem_.A, forecast);
+  return problem_.M.adapt(problem_.A, forecast, problem_.executor);
 }
 
 void KrylovMethod::write_x(const Vector& out) {

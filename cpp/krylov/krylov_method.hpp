@@ -6,7 +6,7 @@
 #pragma once
 
 #include "driver/run.hpp"
-#include "krylov/lanczos.hpp"
+#include "matrix/lanczos.hpp"
 #include "precond/preconditioner.hpp"
 
 namespace conjgrad {
@@ -24,12 +24,17 @@ struct KrylovProblem {
   bool allow_indefinite = false;
   // Ask also that A.relative_error be within the relative tolerance.
   bool test_error = false;
+  Executor executor = {};  // for M's set-up
+  Index columns = 1;       // that are yet to be solved, this one included
 };
 
 class KrylovMethod : public Stepper {
  public:
   std::optional<Status> check() final;
   bool step() final;
+  // One step on each of several columns of one system, with one block product. Clears those that
+  // could not move from the list.
+  static void step_together(std::vector<KrylovMethod*>& methods);
   // Settles on a point whose residual has been recomputed, and returns the final status.
   Status finish(Status status);
 
@@ -48,15 +53,19 @@ class KrylovMethod : public Stepper {
 
   // Starts the recurrence from `residual_`, with a correction of zero.
   virtual void begin() = 0;
-  // One step of it, which updates `residual_` and `squares_`. False if it could not be taken.
-  virtual bool iterate() = 0;
+  // The halves of a step, which return false if it cannot be taken. The first is given M⁻¹r, or
+  // none
+  // if M is diagonal, and sets `direction_`. The second is given its product with A, and updates
+  // `residual_` and `squares_`.
+  virtual bool turn(std::optional<Product> z) = 0;
+  virtual bool advance(Product product) = 0;
   // `out` may be `correction_`.
   virtual void write_correction(const Vector& out) = 0;
 
   const KrylovProblem problem_;
   Space& space_;
   Preconditioner* M_ = nullptr;  // for this refinement
-  Vector correction_, residual_, spare_;
+  Vector correction_, residual_, direction_, spare_;
   double scale_ = 1;  // a power of two that the residual is stored times, to keep it near 1
   Squares squares_;
   Index steps_ = 0;
@@ -67,6 +76,9 @@ class KrylovMethod : public Stepper {
  private:
   enum class Keep { newer, better };
 
+  void begin_step();
+  void end_step();
+  void change_preconditioner();
   double measure(const Vector& x);
   double excess(const Vector& x, double norm);
   bool passes() const {
@@ -93,6 +105,8 @@ class KrylovMethod : public Stepper {
   double snapshot_norm_ = 0;
   Index next_snapshot_ = 0;
 
+  Index changes_ = 0;     // of the preconditioner, before this refinement
+  Index changed_at_ = 0;  // the step of the last
   Index next_forecast_ = 1;
   Index forecast_at_ = 0;
   double least_norm_ = 0;

@@ -3,15 +3,10 @@
 #include <bit>
 
 #include "matrix/layout.hpp"
+#include "vector/pack.hpp"
 
 namespace conjgrad {
 namespace {
-
-std::uint64_t mix(std::uint64_t a, std::uint64_t b) {
-  const auto product =
-      static_cast<unsigned __int128>(a ^ 0x9E3779B97F4A7C15) * (b ^ 0xD6E8FEB86659FD93);
-  return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64);
-}
 
 // Of an entry above the diagonal. A stored zero is no entry.
 template <class Number>
@@ -29,6 +24,7 @@ struct Findings {
   bool finite = true;
   bool sorted = true;
   double least_entry = 0;
+  bool grounded = true;
   std::uint64_t fingerprint = 0;  // those of the upper entries, less those of their mirror images
 };
 
@@ -51,6 +47,7 @@ Findings survey_rows(const Csr<S> matrix, Index begin, Index end, double* diagon
   for (Index k = first + 1; k < last; ++k) descents += matrix.indices[k] <= matrix.indices[k - 1];
 
   std::uint64_t prints = 0;
+  bool grounded = true;
   for (Index i = begin; i < end; ++i) {
     Index k = matrix.starts[i];
     const Index row_end = matrix.starts[i + 1];
@@ -62,8 +59,12 @@ Findings survey_rows(const Csr<S> matrix, Index begin, Index end, double* diagon
     diagonal[i] = std::real(own);
     prints += std::imag(own) != 0;
     for (; k < row_end; ++k) prints += fingerprint(i, matrix.indices[k], Wide<S>(matrix.values[k]));
+    if (!grounded) continue;
+    double sum = 0;
+    for (const S entry : matrix.row(i)) sum += std::real(entry);
+    grounded = sum / diagonal[i] >= 0.1;
   }
-  return {largest < matrix.rows, not_finite == 0, descents == 0, least, prints};
+  return {largest < matrix.rows, not_finite == 0, descents == 0, least, grounded, prints};
 }
 
 // u·Av - v·Au for random u and v, scaled as the diagonal is, has about the size of all the
@@ -135,8 +136,10 @@ class CsrLayout final : public GivenLayout<S> {
         !std::is_sorted(matrix_.starts, matrix_.starts + matrix_.rows + 1)) {
       throw std::invalid_argument("A's indptr must rise from 0");
     }
-    Survey result{
-        .diagonal = Buffer<double>(matrix_.rows), .asymmetry = {}, .least_entry = kInfinity};
+    Survey result{.diagonal = Buffer<double>(matrix_.rows),
+                  .asymmetry = {},
+                  .least_entry = kInfinity,
+                  .grounded = true};
     parts_ = parts_of(matrix_);
     std::vector<Findings> findings(parts_.count());
     parts_.each(threads, [&](Index part, Index begin, Index end) {
@@ -148,6 +151,7 @@ class CsrLayout final : public GivenLayout<S> {
       result.finite &= found.finite;
       result.sorted &= found.sorted;
       result.least_entry = std::min(result.least_entry, found.least_entry);
+      result.grounded &= found.grounded;
       total += found.fingerprint;
     }
     if (result.finite && result.sorted && total != 0) {
@@ -177,6 +181,28 @@ class CsrLayout final : public GivenLayout<S> {
       }
       return dot;
     });
+  }
+
+  void multiply_panel(S* y, const S* x, int threads) override {
+    if constexpr (!kComplex<S>) {
+      parts_.each(threads, [=, matrix = matrix_](Index, Index begin, Index end) {
+        for (Index i = begin; i < end; ++i) {
+          Pack sums[kPanelWidth / kLanes] = {};
+          for (Index k = matrix.starts[i]; k < matrix.starts[i + 1]; ++k) {
+            const S* const row = x + Index{matrix.indices[k]} * kPanelWidth;
+            for (int c = 0; c < kPanelWidth / kLanes; ++c)
+              sums[c] = add_product(sums[c], broadcast(matrix.values[k]), Whole<>{c * kLanes}(row));
+          }
+          for (int c = 0; c < kPanelWidth / kLanes; ++c)
+            Whole<>{i * kPanelWidth + c * kLanes}.store(y, sums[c]);
+        }
+      });
+    }
+  }
+
+  // With short rows, forming the panels costs more than reading A does.
+  bool multiplies_panels() const override {
+    return !kComplex<S> && cost() > kCacheBytes && matrix_.entries() > 40 * matrix_.rows;
   }
 
   std::string_view name() const override { return "csr"; }

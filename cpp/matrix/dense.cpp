@@ -1,6 +1,7 @@
 // A dense matrix in row-major order. Products read only its lower triangle.
 #include <array>
 
+#include "dense/kernels.hpp"
 #include "matrix/layout.hpp"
 #include "vector/pack.hpp"
 
@@ -133,6 +134,26 @@ class Dense final : public GivenLayout<S> {
     }
     return dot;
   }
+
+  void multiply_panel(S* y, const S* x, int threads) override {
+    if constexpr (!kComplex<S>) {
+      constexpr Index kRows = 24;
+      pool::for_blocks((size_ + kRows - 1) / kRows, threads, [&](Index block) {
+        const Index first = block * kRows, count = std::min(kRows, size_ - first);
+        const std::span out(y + first * kPanelWidth, count * kPanelWidth);
+        std::ranges::fill(out, 0);
+        dense_kernels<S>().subtract_product({out.data(),
+                                             kPanelWidth,
+                                             {x, 1, kPanelWidth},
+                                             {values_ + first * size_, size_, 1},
+                                             kPanelWidth,
+                                             count,
+                                             size_});
+        for (S& entry : out) entry = -entry;
+      });
+    }
+  }
+  bool multiplies_panels() const override { return !kComplex<S> && size_ >= 256; }
 
   std::string_view name() const override { return "dense"; }
   double cost() const override { return sizeof(S) * 0.5 * size_ * size_; }

@@ -17,12 +17,15 @@ template <class S>
 class Layout {
  public:
   virtual ~Layout() = default;
-  // y = Ax. Returns x·y.
+  // y = Ax. Returns x·y, if A is square.
   virtual double multiply(S* y, const S* x, int threads) = 0;
   virtual std::string_view name() const = 0;
   // Of one product, in the time that streaming this many bytes takes.
   virtual double cost() const = 0;
 };
+
+// A panel has rows of this many columns.
+inline constexpr int kPanelWidth = 16;
 
 // The layout of the caller's own arrays.
 template <class S>
@@ -32,6 +35,9 @@ class GivenLayout : public Layout<S> {
   virtual Survey survey(int threads) = 0;
   // r = scale * (b - Ax) with both triangles, in double precision until it is stored.
   virtual void residual(S* r, const S* b, const S* x, double scale, int threads) = 0;
+  // Y = AX for a panel, which reads A once; and whether that is faster than a column at a time.
+  virtual void multiply_panel(S* y, const S* x, int threads) = 0;
+  virtual bool multiplies_panels() const = 0;
   // Has `multiply` read both triangles too, for a matrix whose triangles differ.
   virtual void use_both_triangles() {}
 };

@@ -1,6 +1,6 @@
 #include "matrix/matrix.hpp"
 
-#include "base/status.hpp"
+#include "driver/executor.hpp"
 #include "matrix/layouts/plans.hpp"
 #include "matrix/weak_regions.hpp"
 #include "vector/host_space.hpp"
@@ -22,6 +22,26 @@ class Stored final : public Matrix {
             in_use().multiply(conjgrad::entries<S>(spare), conjgrad::entries<S>(v), threads)};
   }
 
+  Index width() const override { return given_->multiplies_panels() ? kPanelWidth : 1; }
+
+  void apply_block(Space& space, Block x, Block y) override {
+    const Index count = x.size();
+    if (count < 4 || width() == 1) return Matrix::apply_block(space, x, y);
+    if (!panels_.data()) panels_ = zeros<S>(2 * kPanelWidth * matrix_.rows);
+    S *const in = panels_.data(), *const out = in + kPanelWidth * matrix_.rows;
+    const auto for_entries = [&](Block block, const auto& visit) {
+      Executor{threads}.ranges(matrix_.rows, 256, [&](Index begin, Index end) {
+        for (Index c = 0; c < count; ++c) {
+          S* const column = conjgrad::entries<S>(block[c]);
+          for (Index i = begin; i < end; ++i) visit(column[i], i * kPanelWidth + c);
+        }
+      });
+    };
+    for_entries(x, [=](S& entry, Index k) { in[k] = entry; });
+    given_->multiply_panel(out, in, threads);
+    for_entries(y, [=](S& entry, Index k) { entry = out[k]; });
+  }
+
   void residual(Space&, const Vector& out, const Vector& b, const Vector& x,
                 double scale) override {
     using conjgrad::entries;
@@ -40,7 +60,9 @@ class Stored final : public Matrix {
                     own = unit * Wide<S>(point[i]);
       errors += real_dot(e, e), squares += real_dot(own, own);
     }
-    if (!regions_) regions_.emplace(matrix_, survey);
+    // Then no region's error is ten times ‖D⁻¹r‖.
+    if (survey.grounded) return std::sqrt(errors / squares);
+    if (!regions_) regions_.emplace(matrix_, survey, Executor{threads});
     // That estimate is nearer the error itself than ‖D⁻¹r‖ is, so it may be ten times as large.
     const double in_regions = regions_->square_error(
         [&](Index i) { return factor * Wide<S>(r[i]); },
@@ -49,39 +71,22 @@ class Stored final : public Matrix {
   }
 
   std::string_view layout() const override { return in_use().name(); }
-  double product_cost() const override { return in_use().cost(); }
+  double product_cost() const override { return in_use().cost() + miss_cost(); }
 
   // Earlier solves are the best guess at those to come.
   void adapt(Forecast forecast) override {
     steps_ += forecast.taken;
     if (considered_layouts_ || forecast.left == 0) return;
-    if (forecast.left + steps_ > kStepsToConvert) convert({});
+    if (forecast.columns * (forecast.left + steps_) > kStepsToConvert) convert({});
   }
 
   bool convert([[maybe_unused]] std::string_view name) override {
     considered_layouts_ = true;
     if constexpr (std::is_base_of_v<CsrPattern, Given> && !kComplex<S>) {
-      Plan<S> best{name.empty() ? given_->cost() : std::numeric_limits<double>::max()};
-      const auto consider = [&](std::string_view candidate, const auto& plan_for) {
-        if (!name.empty() && name != candidate) return;
-        if (Plan<S> plan = plan_for(); plan.cost < best.cost) best = std::move(plan);
-      };
-      if (one_triangle()) {
-        consider("blocks2", [&] { return plan_blocks<S, 2>(matrix_); });
-        consider("blocks3", [&] { return plan_blocks<S, 3>(matrix_); });
-        consider("diagonals", [&] { return plan_diagonals(matrix_, best.cost, threads); });
-      }
-      // Slices take a pass to plan, which is skipped if their bytes alone lose. Mirroring them
-      // gains nothing in cache.
-      const double bytes = (sizeof(S) + 2.0) * matrix_.entries();
-      if (one_triangle() && (bytes > kCacheBytes || !name.empty()) &&
-          best.cost > 6.5 * matrix_.entries()) {
-        consider("mirrored slices",
-                 [&] { return plan_mirrored_slices(matrix_, survey.diagonal.data(), threads); });
-      }
-      if (best.cost > bytes) {
-        consider("slices", [&] { return plan_slices(matrix_, threads); });
-      }
+      PlanOptions options{
+          .symmetric = one_triangle(), .diagonal = survey.diagonal.data(), .name = name};
+      if (name.empty()) options.cost_to_beat = given_->cost();
+      const Plan<S> best = best_plan(matrix_, options, threads);
       if (best.build) converted_ = best.build(threads);
       return best.build != nullptr;
     }
@@ -93,6 +98,21 @@ class Stored final : public Matrix {
   static constexpr double kStepsToConvert = 40;
 
   Layout<S>& in_use() const { return converted_ ? *converted_ : *given_; }
+
+  // Of reading x out of cache, where a row's columns are far from those of the row before.
+  double miss_cost() const {
+    if constexpr (std::is_base_of_v<CsrPattern, Given>) {
+      constexpr Index kSampled = 32;
+      double far = 0;
+      for (Index k = 0; k < kSampled && matrix_.rows > 100'000; ++k) {
+        const Index i = 1 + mix(k, 0) % (matrix_.rows - 1);
+        if (matrix_.row(i).empty() || matrix_.row(i - 1).empty()) continue;
+        far += std::abs(matrix_.column(i, 0) - matrix_.column(i - 1, 0)) > 4096;
+      }
+      return 60 * far / kSampled * matrix_.entries();
+    }
+    return 0;
+  }
 
   // A row of zeros may belong to a semidefinite matrix.
   void read_diagonal() {
@@ -118,6 +138,7 @@ class Stored final : public Matrix {
   Given matrix_;
   std::unique_ptr<GivenLayout<S>> given_;
   std::unique_ptr<Layout<S>> converted_;
+  Buffer<S> panels_;
   std::optional<WeakRegions> regions_;
   bool considered_layouts_ = false;
   Index steps_ = 0;  // over all solves

@@ -32,7 +32,6 @@ class Matrix : public LinearOperator {
   View view;  // as it was given
   Survey survey;
   int threads = 1;
-  mutable std::function<void()> interrupt = [] {};  // for a long set-up to call; each solve sets it
 };
 
 }  // namespace conjgrad

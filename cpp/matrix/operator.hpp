@@ -15,10 +15,15 @@ struct Product {
   std::optional<double> dot = {};  // with the argument, if that came in the same pass
 };
 
-// The steps that a solve has taken since its last forecast, and those that seem to be left.
+// Several columns.
+using Block = std::span<const Vector>;
+
+// How a solve is going.
 struct Forecast {
-  Index taken;
-  double left;
+  Index taken;    // steps since its last forecast
+  Index steps;    // with the present preconditioner
+  double left;    // 0 at its end, and infinite if the preconditioner has proved indefinite
+  Index columns;  // that are yet to end, this one included
 };
 
 class LinearOperator {
@@ -26,6 +31,11 @@ class LinearOperator {
   virtual ~LinearOperator() = default;
 
   virtual Product apply(const Vector& x, const Vector& spare) = 0;
+  // The same for up to `width` columns, if it is faster on several at once.
+  virtual Index width() const { return 1; }
+  virtual void apply_block(Space& space, Block x, Block y) {
+    for (std::size_t k = 0; k < x.size(); ++k) space.copy(y[k], apply(x[k], y[k]).result);
+  }
   virtual Product adjoint(const Vector& y, const Vector& spare) { return apply(y, spare); }
   // Null if it is known only by its products.
   virtual const Matrix* entries() const { return nullptr; }

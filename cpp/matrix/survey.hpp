@@ -29,11 +29,17 @@ struct Survey {
   Buffer<double> diagonal;  // its real parts
   Asymmetry asymmetry;
   double least_entry = 0;  // a lower bound on the sizes of those that are not 0
+  bool grounded = false;   // whether each row adds up to a tenth of its diagonal or more
   double sign = 1;         // -1 if no diagonal entry is positive. The next two are of sign * A.
   double least_diagonal = 0;
   double largest_diagonal = 0;
   Index bad_diagonal = -1;  // a row whose diagonal rules out a semidefinite matrix
 
+  // The geometric middle of its range.
+  double typical_diagonal() const {
+    if (least_diagonal > 0) return std::sqrt(least_diagonal) * std::sqrt(largest_diagonal);
+    return largest_diagonal > 0 ? largest_diagonal : 1;
+  }
   // To half of the digits: a matrix made by products or an inverse loses more than a few.
   bool symmetric(double epsilon) const { return asymmetry.size <= std::sqrt(epsilon); }
 };

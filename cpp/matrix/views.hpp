@@ -7,8 +7,6 @@
 
 namespace conjgrad {
 
-using Column = std::int32_t;
-
 // Row i has its entries from starts[i] up to starts[i + 1].
 struct CsrPattern {
   Index rows = 0;

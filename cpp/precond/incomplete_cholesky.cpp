@@ -7,7 +7,7 @@
 //
 // Where the matrix allows, the rows are eliminated from both ends at once, toward a separator in
 // the middle. That is as good an ordering as the natural one, and takes two threads.
-#include "matrix/matrix.hpp"
+#include "matrix/real_form.hpp"
 #include "precond/elimination.hpp"
 #include "precond/preconditioner.hpp"
 #include "vector/host_space.hpp"
@@ -71,9 +71,10 @@ void order_rows(const Csr<S>& matrix, Index middle, Factor<S>& fronts) {
 
 // Of A, or of -A if that is the positive one.
 template <class S>
-Factor<S> factorize(const Csr<S>& matrix, const Matrix& A, const Plan& plan) {
+Factor<S> factorize(const Csr<S>& matrix, const Matrix& A, const Plan& plan,
+                    const Executor& executor) {
   const double* const diagonal = A.survey.diagonal.data();
-  const int threads = A.threads;
+  const int threads = executor.threads;
   Factor<S> fronts;
   order_rows(matrix, plan.middle, fronts);
   const Buffer<Column> ranks(matrix.rows);
@@ -95,10 +96,10 @@ Factor<S> factorize(const Csr<S>& matrix, const Matrix& A, const Plan& plan) {
   for (;; settings.fall_back()) {
     std::atomic<bool> failed = false;
     pool::for_blocks(2, threads, [&](Index half) { halves[half].begin(settings); });
-    for (; !failed && !(halves[0].done() && halves[1].done()); A.interrupt()) {
+    for (; !failed && !(halves[0].done() && halves[1].done()); executor.poll()) {
       pool::for_blocks(2, threads, [&](Index half) { halves[half].proceed(failed); });
     }
-    for (middle.begin(settings, halves); !failed && !middle.done(); A.interrupt()) {
+    for (middle.begin(settings, halves); !failed && !middle.done(); executor.poll()) {
       middle.proceed(failed);
     }
     if (!failed) return fronts;
@@ -131,12 +132,12 @@ double solve(Factor<S>& fronts, S* z, const S* r, int threads) {
 }
 
 // Calls visit with A's compressed rows. Returns false if it has none.
-bool visit_sparse(const Matrix* A, const auto& visit) {
+bool visit_sparse(const Matrix& A, const auto& visit) {
   const auto if_sparse = [&]<class View>(const View& view) {
     if constexpr (std::is_base_of_v<CsrPattern, View>) visit(view);
     return std::is_base_of_v<CsrPattern, View>;
   };
-  return A && std::visit(if_sparse, A->view);
+  return std::visit(if_sparse, A.view);
 }
 
 class IncompleteCholesky final : public Preconditioner {
@@ -144,39 +145,37 @@ class IncompleteCholesky final : public Preconditioner {
     return {spare, solve_(spare, r)};
   }
 
-  double cost(const Matrix& A, double steps) override {
-    Index rows = 0, entries = 0;
-    const auto count = [&](const auto& matrix) { rows = matrix.rows, entries = matrix.entries(); };
-    if (!visit_sparse(&A, count)) return kInfinity;
-    const double step = jacobi_step_cost(A);
-    const double solving = 0.36 * entries + 3.0 * rows, making = 11.0 * entries + 50.0 * rows;
-    // Either the set-up alone is too dear, or it is under 5% of the work. Then it is worth a try,
-    // as some factors, such as a band matrix's, are all but exact.
-    if (steps * step < making || steps * step > 20 * making) return making;
-
-    analyze(A);
-    const double serial = plan_->middle == rows && Parts::count_for(entries + rows) > 1 ? 2 : 1;
-    // The modified factor needs about the square root of Jacobi's steps; the plain one a twelfth.
-    const double fewer = plan_->diffusion ? 1.5 * std::sqrt(steps) : steps / 12;
-    return serial * making + fewer * (step + serial * solving);
+  Cost cost(const Matrix& A, Workload work) const override {
+    const auto [rows, entries, dense] = real_shape(A);
+    // On a larger matrix, its two threads would be too few.
+    if (dense || entries > 2'000'000) return {};
+    const double serial =
+        plan_ && plan_->middle == rows && Parts::count_for(entries + rows) > 1 ? 2 : 1;
+    // The modified factor needs about the square root of Jacobi's steps; the plain one from a third
+    // down to a twentieth.
+    const double steps = work.jacobi_steps, modified = 3 * std::sqrt(steps);
+    return {1.0 * entries, 5e4 + serial * (11.0 * entries + 50.0 * rows),
+            serial * (0.36 * entries + 3.0 * rows),
+            !plan_             ? std::min(modified, steps / 3)
+            : plan_->diffusion ? modified
+                               : steps / 3,
+            10.0 * entries + 70.0 * rows};
   }
 
-  void analyze(const LinearOperator& given) override {
-    const Matrix* const A = given.entries();
+  bool analyze(const Matrix& A, const Executor& executor, double) override {
     const auto plan = [&](const auto& matrix) {
-      plan_ = {find_middle(matrix), like_diffusion(matrix, A->survey, A->threads)};
+      plan_ = {find_middle(matrix), like_diffusion(matrix, A.survey, executor.threads)};
     };
-    if (!plan_ && !visit_sparse(A, plan)) {
-      throw std::invalid_argument("incomplete Cholesky needs a sparse matrix");
-    }
+    require(visit_sparse(A, plan), "incomplete Cholesky needs a sparse matrix");
+    return true;
   }
 
-  void factor(const LinearOperator& given) override {
-    const Matrix* const A = given.entries();
+  void factor(const Matrix& A, const Executor& executor) override {
+    scale = A.survey.sign / unit_for(A.magnitude());
     visit_sparse(A, [&]<class S>(const Csr<S>& matrix) {
-      solve_ = [A, fronts = factorize(matrix, *A, *plan_)](const Vector& z,
-                                                           const Vector& r) mutable {
-        return solve(fronts, entries<S>(z), entries<S>(r), A->threads);
+      solve_ = [this, fronts = factorize(matrix, A, *plan_, executor)](const Vector& z,
+                                                                       const Vector& r) mutable {
+        return solve(fronts, entries<S>(z), entries<S>(r), threads);
       };
     });
   }

@@ -1,4 +1,3 @@
-#include "matrix/layout.hpp"
 #include "matrix/matrix.hpp"
 #include "precond/preconditioner.hpp"
 
@@ -6,15 +5,16 @@ namespace conjgrad {
 namespace {
 
 class Jacobi final : public DiagonalPreconditioner {
-  double cost(const Matrix& A, double steps) override { return steps * jacobi_step_cost(A); }
+  Cost cost(const Matrix&, Workload work) const override {
+    return {.factor = 0, .steps = work.jacobi_steps};
+  }
 
-  // Relative to the middle of its range, so that it is in range whatever the scale of the matrix.
-  void factor(const LinearOperator& A) override {
-    if (!A.entries()) throw std::invalid_argument("Jacobi needs the entries of A");
-    const Survey& survey = A.entries()->survey;
-    const double least = survey.least_diagonal, most = survey.largest_diagonal;
-    if (least == most) return;
-    const double middle = least > 0 ? std::sqrt(least) * std::sqrt(most) : most;
+  void factor(const Matrix& A, const Executor&) override {
+    const Survey& survey = A.survey;
+    const double middle = survey.typical_diagonal();
+    scale = survey.sign * middle;
+    inverse_ = nullptr;
+    if (survey.least_diagonal == survey.largest_diagonal) return;
     const auto fill = [&]<class View>(const View& view) {
       using T = Real<typename View::Scalar>;
       constexpr int parts = kComplex<typename View::Scalar> ? 2 : 1;
@@ -26,17 +26,11 @@ class Jacobi final : public DiagonalPreconditioner {
       }
       return inverse.vector();
     };
-    inverse_ = std::visit(fill, A.entries()->view);
+    inverse_ = std::visit(fill, A.view);
   }
 };
 
 }  // namespace
-
-double jacobi_step_cost(const Matrix& A) {
-  const auto bytes = [](const auto& view) { return 11.0 * sizeof(*view.values) * view.rows; };
-  const double vectors = std::visit(bytes, A.view), product = A.product_cost();
-  return 1000 + product / 100 + vectors / (vectors + product < kCacheBytes ? 250 : 100);
-}
 
 std::unique_ptr<Preconditioner> jacobi() { return std::make_unique<Jacobi>(); }
 

@@ -3,9 +3,28 @@
 
 #include <string_view>
 
+#include "driver/executor.hpp"
 #include "matrix/operator.hpp"
 
 namespace conjgrad {
+
+// What is to be solved, as far as is known.
+struct Workload {
+  double jacobi_steps;  // that each column would take
+  Index columns;        // that can be solved side by side
+};
+
+// In nanoseconds on two cores. It is estimated from counts, never from the clock.
+struct Cost {
+  double analyze = 0, factor = kInfinity;
+  double apply = 0;  // for one column
+  double steps = 0;  // of CG, for one column
+  double bytes = 0;
+};
+
+// An analysis's limit over the cost of its best rival, so that it is seldom repeated when that
+// proves dearer.
+inline constexpr double kBeyondRivals = 3;
 
 class Preconditioner {
  public:
@@ -13,37 +32,32 @@ class Preconditioner {
 
   // M⁻¹r
   virtual Product apply(Space& space, const Vector& r, const Vector& spare) = 0;
+  // The same for up to `width` columns, if it is faster on several at once.
+  virtual Index width() const { return 1; }
+  virtual void apply_block(Space& space, Block r, Block z) {
+    for (std::size_t k = 0; k < r.size(); ++k) space.copy(z[k], apply(space, r[k], z[k]).result);
+  }
   // If M⁻¹ is a diagonal, which Krylov methods fuse into their other passes. Null is the identity.
   virtual std::optional<Vector> diagonal() const { return std::nullopt; }
-  // The nanoseconds, set-up included, to do the work of this many steps under Jacobi. They are
-  // estimated from counts, never from the clock. "auto" takes the least.
-  virtual double cost(const Matrix&, double /*jacobi_steps*/) { return kInfinity; }
 
-  // Sets it up if that has not been done, and returns the preconditioner to apply.
-  virtual Preconditioner& prepare(const LinearOperator& A) {
-    if (!prepared_) {
-      analyze(A);
-      factor(A);
-    }
-    prepared_ = true;
-    return *this;
-  }
-  // Returns true if `prepare` will now return another.
-  virtual bool adapt(const LinearOperator&, Forecast) { return false; }
+  // The set-up: what can be kept while the pattern stays the same, and then the rest. The analysis
+  // may give up, and return false, once the set-up is sure to take over `limit` nanoseconds.
+  // The factor may throw Breakdown, and keeps no reference to A.
+  virtual bool analyze(const Matrix&, const Executor&, double /*limit*/) { return true; }
+  virtual void factor(const Matrix&, const Executor&) {}
+  // A hopeful guess until it has been analysed. "auto" takes the least.
+  virtual Cost cost(const Matrix&, Workload) const { return {}; }
+
+  // For a preconditioner that sets others up. The first returns the one to apply; the second,
+  // whether that has now changed.
+  virtual Preconditioner& prepare(const LinearOperator&, const Executor&) { return *this; }
+  virtual bool adapt(const LinearOperator&, Forecast, const Executor&) { return false; }
+  Index changes = 0;
 
   std::string_view name;  // in the catalogue; empty for one of the caller's
-
- protected:
-  // The set-up: what can be kept while the pattern stays the same, and then the rest.
-  virtual void analyze(const LinearOperator&) {}
-  virtual void factor(const LinearOperator&) {}
-
- private:
-  bool prepared_ = false;
+  double scale = 1;       // M approximates A / scale, which keeps its results in range
+  int threads = 1;
 };
-
-// The nanoseconds of one CG step under Jacobi.
-double jacobi_step_cost(const Matrix& A);
 
 using MakePreconditioner = std::unique_ptr<Preconditioner>();
 

@@ -81,10 +81,11 @@ TEST(a_checkpoint_of_another_version_resumes_from_its_mathematics) {
 }
 
 TEST(every_preconditioner_of_the_catalogue_solves) {
-  Assembled<double> A(laplacian(150));
-  const std::vector b(150 * 150, 1.0);
   for (const std::string_view name : preconditioner_names()) {
     context = name;
+    const Index side = name == "low-rank" ? 30 : 150;  // its factor is dense
+    const Assembled<double> A(laplacian(side));
+    const std::vector b(side * side, 1.0);
     const Result result = solve(A.view(), b, {}, name);
     double squares = 0;
     for (std::size_t i = 0; i < b.size(); ++i) {
@@ -93,8 +94,14 @@ TEST(every_preconditioner_of_the_catalogue_solves) {
         residual -= A.values[k] * result.x[A.indices[k]];
       squares += residual * residual;
     }
-    CHECK(result.success() && std::sqrt(squares) <= 1e-8 * 150);
+    CHECK(result.success() && std::sqrt(squares) <= 1e-8 * side);
   }
+}
+
+TEST(a_bad_matrix_is_refused) {
+  Assembled<double> A(laplacian(10));
+  const std::vector b(100, 1.0);
+
   A.values[1] = -2;
   CHECK(is_refused([&] { solve(A.view(), b); }, "not symmetric"));
   A.indices[1] = -1;

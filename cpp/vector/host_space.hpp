@@ -18,6 +18,11 @@ T* entries(const Vector& vector) {
   return static_cast<T*>(vector.get());
 }
 
+// Calls body(T{}), for the T that a host space's vectors hold.
+auto with_precision(const Space& space, const auto& body) {
+  return is_double(space.epsilon()) ? body(double{}) : body(float{});
+}
+
 // The entries of a host space's vector, as doubles, for code that is not worth a kernel.
 class HostEntries {
  public:

@@ -11,6 +11,7 @@ from conjgrad._base.results import (
 )
 from conjgrad._fit.least_squares import least_squares
 from conjgrad._fit.result import FitResult
+from conjgrad._linear.preconditioners import Multigrid
 from conjgrad._linear.solve import LinearSystem, solve
 from conjgrad._minimize.check_gradient import GradientReport, check_gradient
 from conjgrad._minimize.compiled import Compiled
@@ -37,6 +38,7 @@ __all__ = [
     "History",
     "LineResult",
     "LinearSystem",
+    "Multigrid",
     "Network",
     "NetworkObjective",
     "Result",

@@ -140,7 +140,7 @@ def test_auto_factorises_only_where_that_pays():
     assert solve(easy, b).preconditioner == "jacobi"
     result = solve(hard, b)
     assert_solves(result, hard, b)
-    assert result.preconditioner == "ic"
+    assert result.preconditioner == "cholesky"
     assert_same_solve(result, solve(hard, b))
     assert solve(aslinearoperator(easy), b).preconditioner is None
 
@@ -151,7 +151,7 @@ def test_a_system_counts_work_across_solves_and_keeps_its_factor():
     results = [system.solve(normal(3000, seed)) for seed in range(12)]
     used = [result.preconditioner for result in results]
     assert used == sorted(used, reverse=True)
-    assert (used[0], used[-1]) == ("jacobi", "ic")
+    assert (used[0], used[-1]) == ("jacobi", "cholesky")
     assert_same_solve(system.solve(normal(3000)), system.solve(normal(3000)))
     assert results[-1].nit < results[0].nit / 2
 
@@ -250,8 +250,8 @@ def test_observers_see_distinct_iterates_and_change_nothing(capsys):
     assert_same_solve(result, solve(A, b))
     assert len({state.x.tobytes() for state in states}) == result.nit
     assert_array_equal([state.x for state in states], result.history.x[1:])
-    true_norms = [residual_norm(A, b, x) for x in result.history.x[:50]]
-    assert_allclose(result.history.residual_norm[:50], true_norms)
+    true_norms = [residual_norm(A, b, x) for x in result.history.x[:-1]]
+    assert_allclose(result.history.residual_norm[:-1], true_norms)
     assert "residual=" in capsys.readouterr().err
 
 
@@ -273,7 +273,9 @@ LARGE = {
 
 
 @pytest.mark.parametrize("kind", LARGE)
-@pytest.mark.parametrize("preconditioner", ["auto", "jacobi", "ic"])
+@pytest.mark.parametrize(
+    "preconditioner", ["auto", "jacobi", "ic", "amg", "cholesky", "approximate-cholesky"]
+)
 def test_the_same_bits_at_any_thread_count(kind, preconditioner):
     A = LARGE[kind]()
     alone, *others = (

@@ -138,7 +138,8 @@ def test_solve_with_a_dense_matrix(put, dtype, options):
     phases = np.exp(1j * B) if dtype is np.complex128 else np.ones(60)
     factors = phases * np.linspace(1, 3, 60)
     matrix, b = (np.outer(factors, factors.conj()) * A).astype(dtype), B.astype(dtype)
-    host, result = solve(matrix, b, **options), solve(put(matrix), put(b), **options)
+    host = solve(matrix, b, **{"preconditioner": "jacobi", **options})
+    result = solve(put(matrix), put(b), **options)
     assert (result.success, result.preconditioner, result.x.dtype) == (
         True,
         host.preconditioner,

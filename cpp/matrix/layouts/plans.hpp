@@ -45,4 +45,15 @@ Plan<T> plan_slices(const Csr<T>& matrix, int threads);
 template <class T>
 Plan<T> plan_mirrored_slices(const Csr<T>& matrix, const double* diagonal, int threads);
 
+struct PlanOptions {
+  bool symmetric;                    // whether one triangle may stand for both
+  const double* diagonal = nullptr;  // for mirrored slices
+  double cost_to_beat = std::numeric_limits<double>::max();
+  std::string_view name = {};  // the only layout to consider
+};
+
+// The cheapest of them. It has no `build` if none beats the cost.
+template <class T>
+Plan<T> best_plan(const Csr<T>& matrix, const PlanOptions& options, int threads);
+
 }  // namespace conjgrad

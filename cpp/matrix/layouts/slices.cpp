@@ -16,6 +16,7 @@ class Slices final : public Layout<T> {
  public:
   Slices(const Csr<T>& matrix, int threads)
       : size_(matrix.rows),
+        square_(matrix.rows == matrix.columns),
         slicing_(matrix, {matrix.starts}, Parts::count_for(matrix.entries() + size_), threads) {}
 
   void fill(int threads) { slicing_.fill(threads); }
@@ -29,8 +30,9 @@ class Slices final : public Layout<T> {
         });
       }
       Pack dot{};
-      for_packs(begin * kWindow, std::min(end * kWindow, size_),
-                [&](auto at) { dot += at(x) * at(y); });
+      if (square_)
+        for_packs(begin * kWindow, std::min(end * kWindow, size_),
+                  [&](auto at) { dot += at(x) * at(y); });
       return lane_sum(dot);
     });
   }
@@ -56,6 +58,7 @@ class Slices final : public Layout<T> {
   }
 
   Index size_;
+  bool square_;
   Slicing<T, WholeRow> slicing_;
 };
 

@@ -110,13 +110,13 @@ class Slicing {
     const Index rows = std::min<Index>(kWindow, matrix_.rows - window * kWindow);
     for (int first = 0; first < rows; first += kHeight) {
       Slice& slice = slices_[window * kSlicesPerWindow + first / kHeight];
-      Column low = matrix_.rows - 1, high = 0;
+      Column low = matrix_.columns - 1, high = 0;
       for (int lane = 0; lane < kHeight; ++lane) {
         const auto [start, length] = runs[slice.rows[lane] = order[first + lane]];
         if (length == 0) continue;
         slice.width = std::max<Column>(slice.width, length);
-        low = std::min(low, matrix_.indices[start]);
-        high = std::max(high, matrix_.indices[start + length - 1]);
+        for (Index k = start; k < start + length; ++k)
+          low = std::min(low, matrix_.indices[k]), high = std::max(high, matrix_.indices[k]);
       }
       slice.base = low;
       slice.wide = high - low > std::numeric_limits<Offset>::max();

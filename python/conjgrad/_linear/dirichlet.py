@@ -13,7 +13,7 @@ class DirichletRows:
     """`reduced` is A without those columns, and is symmetric if the rest of A is."""
 
     def __init__(self, A: Any, dtype: np.dtype[Any]) -> None:
-        matrix = (checked_csr(A, "A") if is_sparse(A) else A).astype(dtype)
+        self.matrix = matrix = (checked_csr(A, "A") if is_sparse(A) else A).astype(dtype)
         as_diagonal = sparse.diags_array if is_sparse(A) else np.diag
         self._diagonal = matrix.diagonal()
         others = matrix - as_diagonal(self._diagonal)

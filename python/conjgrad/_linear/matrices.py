@@ -45,11 +45,11 @@ class CheckedMatrix:
             rows = _nonzeros(A, dtype) if isinstance(A, np.ndarray) else to_rows(A, dtype)
             self._load(rows.copy() if private and getattr(A, "format", "")[:2] == "cs" else rows)
         if not self._sorted:
-            merged = self._as_matrix().copy()
+            merged = self.as_matrix().copy()
             merged.sum_duplicates()
             self._load(to_rows(merged, dtype))
         if transposed and (dtype.kind == "c" or self._asymmetry or not self._finite):
-            given = self._as_matrix().T
+            given = self.as_matrix().T
             dense = isinstance(given, np.ndarray)
             self._load(given.copy() if dense else to_rows(given.tocsr(), dtype))
         self._refuse_if_unsuitable(A.dtype if A.dtype.kind in "fc" else dtype)
@@ -62,11 +62,19 @@ class CheckedMatrix:
             self.core.survey()
         )
 
-    def _as_matrix(self) -> Any:
+    def as_matrix(self) -> Any:
         return self._stored.as_scipy() if isinstance(self._stored, Rows) else self._stored
 
+    def succeed(self, earlier: CheckedMatrix) -> None:
+        """Takes over the preconditioner of an earlier matrix of this size and dtype."""
+        old, new = earlier._stored, self._stored
+        if isinstance(old, Rows) and isinstance(new, Rows):
+            self.core.succeed(earlier.core, all(map(np.array_equal, old[:2], new[:2], strict=True)))
+        elif type(old) is type(new):
+            self.core.succeed(earlier.core, True)
+
     def promoted(self, dtype: np.dtype[Any], *, sparse: bool) -> CheckedMatrix:
-        return CheckedMatrix(self._as_matrix(), dtype, self._threads, private=False, sparse=sparse)
+        return CheckedMatrix(self.as_matrix(), dtype, self._threads, private=False, sparse=sparse)
 
     def _refuse_if_unsuitable(self, given_dtype: np.dtype[Any]) -> None:
         if not self._finite:

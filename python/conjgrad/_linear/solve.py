@@ -9,11 +9,15 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy import sparse
 
-from conjgrad._base.arguments import choice, count, number, thread_count
+from conjgrad._base.arguments import choice, count, number, thread_count, working_dtype
+from conjgrad._base.checkpoints import FORMAT, check_format
 from conjgrad._base.extension import core
 from conjgrad._base.messages import explain_solve
 from conjgrad._base.results import SolveResult, SolveState, Status
+from conjgrad._base.sparse import is_sparse
+from conjgrad._linear.preconditioners import LentPreconditioner
 from conjgrad._linear.systems import System, as_system
 from conjgrad._minimize.methods import CG, SteepestDescent
 from conjgrad._spaces.device import DeviceSpace, is_foreign, namespace
@@ -52,8 +56,10 @@ def solve(
     method
         "cg" or "sd".
     preconditioner
-        "jacobi", "ic" (incomplete Cholesky), None, or an operator or callable that applies M⁻¹.
-        "auto" starts with Jacobi and goes over to Cholesky if that should take less work.
+        "auto" starts with "jacobi", and goes over to whichever should take least work of "amg"
+        (multigrid), "cholesky", "ic" (incomplete Cholesky), "approximate-cholesky" (for graphs)
+        and "low-rank" (for dense kernels). It may also be one of those, a `Multigrid`, None, or an
+        operator or callable that applies M⁻¹.
     rtol, atol
         Success means ``norm(b - A @ x) <= max(rtol * norm(b), atol)``, with the residual
         recomputed. Unless `atol` is met, the residual over A's diagonal must also be within
@@ -78,15 +84,55 @@ def solve(
 class LinearSystem:
     """A symmetric positive definite matrix, checked once and then solved with many times.
 
-    It keeps its own copy of a dense or sparse `A`, and the layout and factor that solves build.
-    The arguments are those of `solve`. Solves on one system take turns.
+    It keeps its own copy of a dense or sparse `A`, and the layout and preconditioner that solves
+    build.
+    The arguments are those of `solve`. Solves on one system take turns. It pickles as its
+    matrix and settings.
     """
 
     def __init__(self, A: Any, *, preconditioner: Any = "auto") -> None:
         self._lock = threading.RLock()
         _SYSTEMS.add(self)
+        self._choice = preconditioner
         self._system = as_system(A, preconditioner)
         self._system.keep_a_copy()
+
+    def update(self, A: Any) -> None:
+        """Replace the matrix by another of its size, usually with the same pattern.
+
+        The preconditioner is kept until the steps that it wastes have cost as much as a new one.
+        """
+        system = as_system(A, self._choice)
+        if system.size != self._system.size:
+            raise ValueError(f"A has {system.size} rows, but the system has {self._system.size}")
+        system.keep_a_copy()
+        with self._lock:
+            system.succeed(self._system)
+            self._system = system
+
+    @property
+    def preconditioner(self) -> LentPreconditioner:
+        """An operator that applies M⁻¹, for `solve`, `minimize`, or SciPy's `lobpcg` or `gmres`."""
+
+        def apply(r: Any) -> Any:
+            with self._lock:
+                return self._system.precondition(r)
+
+        dtype = self._system.dtype
+        return LentPreconditioner(
+            apply, self._system.size, working_dtype(dtype) if isinstance(dtype, np.dtype) else dtype
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        A = self._system.matrix()
+        stored = {"rows": (A.data, A.indices, A.indptr)} if is_sparse(A) else {"A": A}
+        return {"format": FORMAT, "preconditioner": self._choice, **stored}
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        check_format(stored)
+        if rows := stored.get("rows"):
+            stored = stored | {"A": sparse.csr_array(rows, (len(rows[2]) - 1,) * 2)}
+        LinearSystem.__init__(self, stored["A"], preconditioner=stored["preconditioner"])
 
     def solve(
         self,

@@ -18,6 +18,7 @@ from conjgrad._base.extension import core
 from conjgrad._base.sparse import is_sparse
 from conjgrad._linear.dirichlet import DirichletRows
 from conjgrad._linear.matrices import CheckedMatrix, UnsuitableMatrixError, check_square
+from conjgrad._linear.preconditioners import Multigrid, real_modes
 from conjgrad._spaces.device import DeviceSpace, is_foreign, namespace, product, working_array
 
 
@@ -39,16 +40,26 @@ class System:
 
     def __init__(self, A: Any, preconditioner: Any, *, sliced: bool = False) -> None:
         self._A, self._sliced = A, sliced
-        self._dtype = getattr(A, "dtype", None)
+        self.dtype = getattr(A, "dtype", None)
         self.size: int | None = None
         self.dirichlet: DirichletRows | None = None
         if hasattr(A, "shape"):
             check_square(tuple(A.shape), "A", may_be_empty=sliced)
             self.size = A.shape[0]
+        self._near_null: Any = None
         self.preconditioner = self._read_preconditioner(preconditioner)
 
     def keep_a_copy(self) -> None:
         """Makes it independent of the caller's matrix."""
+
+    def succeed(self, earlier: System) -> None:
+        """Takes over what can be kept from the system before an update."""
+
+    def matrix(self) -> Any:
+        return self._A
+
+    def precondition(self, r: Any) -> Any:
+        return self.preconditioner(r) if callable(self.preconditioner) else r * 1
 
     def prepare(self, b: Any, threads: int | None, *, exposed: bool) -> None:
         """Checks the matrix for vectors like b. `exposed` says that user code runs meanwhile."""
@@ -83,7 +94,7 @@ class System:
         if foreign:
             return rhs, start
         dtype = working_dtype(
-            rhs.dtype if self._dtype is None else np.promote_types(self._dtype, rhs.dtype)
+            rhs.dtype if self.dtype is None else np.promote_types(self.dtype, rhs.dtype)
         )
         # A guess does not set the precision, but a complex one cannot be held in a real x.
         if start is not None and start.dtype.kind == "c":
@@ -103,6 +114,12 @@ class System:
         return finite(array, name, may_be_empty=self._sliced)
 
     def _read_preconditioner(self, given: Any) -> str | Callable[[Array], Any] | None:
+        if isinstance(given, Multigrid):
+            self._near_null, given = given.near_null, "amg"
+            if self._near_null is not None and self.size not in (None, len(self._near_null)):
+                raise ValueError(
+                    f"near_null has {len(self._near_null)} rows, but A has {self.size}"
+                )
         if given is None or isinstance(given, str):
             name = None if given is None else choice(given, "preconditioner", core.PRECONDITIONERS)
             if name and name not in self._OFFERED:
@@ -137,6 +154,7 @@ class HostMatrix(System):
     def __init__(self, A: Any, preconditioner: Any) -> None:
         super().__init__(A, preconditioner)
         self._checked: dict[np.dtype[Any], CheckedMatrix] = {}
+        self._choices: dict[np.dtype[Any], Any] = {}
 
     def keep_a_copy(self) -> None:
         self._check(working_dtype(self._A.dtype), None, private=True)
@@ -145,7 +163,25 @@ class HostMatrix(System):
         self._check(b.dtype, threads, private=exposed and is_sparse(self._A))
 
     def for_core(self, b: Array) -> tuple[Any, Any]:
-        return self._checked[b.dtype].core, self.preconditioner
+        return self._checked[b.dtype].core, self._choices[b.dtype]
+
+    def succeed(self, earlier: System) -> None:
+        for dtype, old in earlier._checked.items() if isinstance(earlier, HostMatrix) else ():
+            if np.can_cast(self.dtype, dtype):
+                self._check(dtype, None, private=False)
+                self._checked[dtype].succeed(old)
+
+    def matrix(self) -> Any:
+        first = next(iter(self._checked.values()))
+        return self.dirichlet.matrix if self.dirichlet else first.as_matrix()
+
+    def precondition(self, r: Any) -> Any:
+        if not isinstance(self.preconditioner, str):
+            return super().precondition(r)
+        vector, _ = self.vectors(r, None)
+        self._check(vector.dtype, None, private=False)
+        matrix, choice = self.for_core(vector)
+        return matrix.precondition(choice, vector)
 
     def bad_diagonal(self, b: Array) -> int:
         return self._checked[b.dtype].bad_diagonal
@@ -173,6 +209,8 @@ class HostMatrix(System):
                     raise refusal from None
                 self.dirichlet = rows
         self._checked[dtype], self._A = checked, None
+        modes = self._near_null
+        self._choices[dtype] = self.preconditioner if modes is None else real_modes(modes, dtype)
 
 
 class DeviceMatrix(System):
@@ -184,9 +222,9 @@ class DeviceMatrix(System):
     def __init__(self, A: Any, preconditioner: Any) -> None:
         super().__init__(A.detach() if hasattr(A, "detach") else A, preconditioner)
         diagonal = working_array(self._diagonal(), "A")
-        self._xp, self._device, self._dtype = namespace(diagonal), diagonal.device, diagonal.dtype
+        self._xp, self._device, self.dtype = namespace(diagonal), diagonal.device, diagonal.dtype
         self._promoted: dict[Any, Any] = {}
-        _check_symmetry(self._in(self._dtype), DeviceSpace(diagonal))
+        _check_symmetry(self._in(self.dtype), DeviceSpace(diagonal))
 
         # Relative to the middle of its range. A bad entry is left for the steps to diagnose.
         sizes = self._xp.abs(diagonal)
@@ -204,11 +242,14 @@ class DeviceMatrix(System):
             b if is_foreign(b) else xp.asarray(np.array(self._numbers(b, "b")), device=self._device)
         )
         b = working_array(given, "b")
-        return super().vectors(xp.astype(b, xp.result_type(self._dtype, b.dtype), copy=False), x0)
+        return super().vectors(xp.astype(b, xp.result_type(self.dtype, b.dtype), copy=False), x0)
 
     def for_core(self, b: Any) -> tuple[Any, Any]:
         multiply = functools.partial(product, self._in(b.dtype))
         return multiply, self._own_preconditioner() if self._jacobi is None else self._jacobi
+
+    def precondition(self, r: Any) -> Any:
+        return super().precondition(r) if self._jacobi is None else self._jacobi * r
 
     def name_of(self, used: str) -> str | None:
         return super().name_of("jacobi" if self.preconditioner else "")

@@ -17,9 +17,14 @@ class Lanczos {
   void add(double pivot, double beta) { rows_.push_back({pivot, beta}); }
   void clear() { rows_.clear(); }
 
-  // The largest over the smallest, to about four digits; NaN if there is nothing to go by.
   double condition() const {
-    if (rows_.empty()) return kNaN;
+    const auto [smallest, largest] = extremes();
+    return largest / smallest;
+  }
+
+  // The smallest and the largest, to about four digits; NaN if there is nothing to go by.
+  std::pair<double, double> extremes() const {
+    if (rows_.empty()) return {kNaN, kNaN};
     double largest = 0, smallest = kInfinity, before = 0;
     for (const auto [pivot, beta] : rows_) {
       largest = std::max(largest, pivot + beta * std::exchange(before, pivot));
@@ -33,7 +38,7 @@ class Lanczos {
       (below[0] > 0 ? high : low)[0] = middle[0];
       (below[1] == rows_.size() ? high : low)[1] = middle[1];
     }
-    return std::exp(low[1] - high[0]);
+    return {std::exp(high[0]), std::exp(low[1])};
   }
 
  private:
