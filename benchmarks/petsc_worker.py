@@ -23,11 +23,11 @@ BOOMERAMG = {
     "pc_hypre_boomeramg_P_max": 4,
 }
 WAYS = {
-    "PETSc's Jacobi": {"pc_type": "jacobi"},
     "BoomerAMG, aggressive": {**BOOMERAMG, "pc_hypre_boomeramg_agg_nl": 1},
     "BoomerAMG": BOOMERAMG,
     "GAMG": {"pc_type": "gamg"},
     "PETSc's ICC": {"pc_type": "bjacobi", "sub_pc_type": "icc"},
+    "PETSc's Jacobi": {"pc_type": "jacobi"},
 }
 
 
@@ -67,7 +67,7 @@ def step_seconds(matrix: Any, rhs: Any) -> float:
 
 
 def seconds_for(matrix: Any, loads: list[Any], way: str, rtol: float, limit: float) -> list[float]:
-    """For each load, with the set-up but not the matrix's assembly; infinite if it is not solved."""
+    """For each load, with the set-up but not the assembly; infinite if it is not solved."""
     solver, x, times = conjugate_gradients(matrix, WAYS[way]), loads[0].duplicate(), []
     solver.setNormType(PETSc.KSP.NormType.UNPRECONDITIONED)
 
@@ -101,10 +101,7 @@ def main(folder: str, task: str, block: str, rtol: str = "0", seconds: str = "in
     limit = float(seconds)
     # Multigrid's set-up can fill the memory on a graph with hubs, and cannot be stopped.
     hubs = np.diff(A.indptr).max() > 1000
-    for way in ("BoomerAMG, aggressive", "BoomerAMG", "GAMG")[: 0 if hubs else 3] + (
-        "PETSc's ICC",
-        "PETSc's Jacobi",
-    ):
+    for way in (way for way in WAYS if not (hubs and "AMG" in way)):
         runs = [seconds_for(matrix, loads, way, float(rtol), limit)]
         while len(runs) < 5 and len(runs) * min(runs[0]) < min(0.5, len(runs) * limit):
             runs.append(seconds_for(matrix, loads, way, float(rtol), limit))

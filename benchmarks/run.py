@@ -15,6 +15,8 @@ SUITES = (
     "linear_columns",
     "linear_calls",
     "fits",
+    "small_fits",
+    "geometry",
     "networks",
     "estimators",
     "bounded",

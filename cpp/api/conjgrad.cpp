@@ -75,15 +75,8 @@ Result least_squares(std::function<void(Numbers, std::span<double>)> f, Index co
   residuals.values.resize(count);
   std::vector<double> spread;
   const auto report = [&](const Fit& fit, bool) {
-    if (space->size() > kMostCovariance) return;
-    // Differences are dense, by columns.
-    JacobianView scaled = fit.jacobian();
-    std::vector<double> entries(scaled.dense, scaled.dense + count * space->size());
-    const std::vector<double> factors = fit.row_factors();
-    for (Index k = 0; k < std::ssize(entries); ++k) entries[k] *= factors[k % count];
-    scaled.dense = entries.data();
-    spread =
-        covariance(scaled, fit.jacobian_accuracy(), fit.residuals(), fit.cost(), context.threads);
+    if (space->size() <= kMostCovariance)
+      spread = covariance(fit, residuals, false, context.threads);
   };
   Result result = result_of(
       *space, least_squares(*space, residuals, borrow(x0.data()), loss, options, context, report));

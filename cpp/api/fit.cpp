@@ -1,5 +1,6 @@
 #include "api/fit.hpp"
 
+#include "api/catalogue.hpp"
 #include "api/minimize.hpp"
 #include "base/pool.hpp"
 #include "fit/multi_start.hpp"
@@ -126,7 +127,7 @@ class Fitter {
             HostEntries(space_, x).read(),
             HostEntries(space_, origin).read(),
             schedule_.limits.iterations - outcome_.iterations,
-            {loss_, gtol, context_.threads}};
+            {loss_, gtol, context_.threads, [] { return make_preconditioner("auto"); }}};
   }
 
   // Adds a batch of rows to the outcome.
@@ -171,11 +172,36 @@ class Fitter {
 Outcome least_squares(Space& space, Residuals& residuals, const Vector& x0, LossOptions loss,
                       const Options& options, const Context& context, const FitReport& report,
                       const Callback& callback) {
-  require(!options.bounds && !options.preconditioner,
-          "a fit takes no bounds and no preconditioner");
+  require(!options.preconditioner, "a fit takes no preconditioner");
+  const auto read = [&](const Operand& side) {
+    return side.entries ? HostEntries(space, side.entries).read()
+                        : std::vector(space.size(), side.uniform);
+  };
+  if (options.bounds)
+    residuals.lower = read(options.bounds->lower), residuals.upper = read(options.bounds->upper);
   residuals.single_x = !is_double(space.epsilon());
   Fitter fitter(space, residuals, loss, options, context, report);
   return options.method ? fitter.by_descent(x0, callback) : fitter.by_gauss_newton(x0, callback);
+}
+
+std::vector<double> covariance(const Fit& fit, const Residuals& residuals, bool absolute_sigma,
+                               int threads) {
+  JacobianView scaled = fit.jacobian();
+  const Index rows = scaled.rows, size = scaled.columns;
+  const auto fixed = [&](Index j) { return residuals.least(j) == residuals.most(j); };
+  const std::vector<double> factors = fit.row_factors();
+  std::vector<double> entries(rows * size);
+  for (Index j = 0; j < size; ++j) {
+    for (Index i = 0; i < rows && !fixed(j); ++i)
+      entries[j * rows + i] = factors[i] * scaled.dense[j * rows + i];
+  }
+  scaled.dense = entries.data();
+  auto spread = covariance(scaled, fit.jacobian_accuracy(), fit.residuals(),
+                           absolute_sigma ? std::nullopt : std::optional(fit.cost()), threads);
+  for (Index j = 0; j < size; ++j) {
+    for (Index k = 0; k < size && fixed(j); ++k) spread[j * size + k] = spread[k * size + j] = 0;
+  }
+  return spread;
 }
 
 }  // namespace conjgrad

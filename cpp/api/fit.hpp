@@ -12,9 +12,13 @@ inline constexpr Index kMostCovariance = 5'000;  // parameters; a covariance is 
 // answer, which replaces any earlier one.
 using FitReport = std::function<void(const Fit& batch, bool first)>;
 
-// The outcome's value is the cost. Bounds and a preconditioner are not offered.
+// The outcome's value is the cost. A preconditioner is not offered.
 Outcome least_squares(Space& space, Residuals& residuals, const Vector& x0, LossOptions loss,
                       const Options& options, const Context& context, const FitReport& report,
                       const Callback& callback = {});
+
+// Of a fit with a dense Jacobian. A fixed parameter has no error, and takes no degree of freedom.
+std::vector<double> covariance(const Fit& fit, const Residuals& residuals, bool absolute_sigma,
+                               int threads);
 
 }  // namespace conjgrad

@@ -66,6 +66,12 @@ inline double magnitude(std::complex<double> a) {
   return std::max(std::abs(a.real()), std::abs(a.imag()));
 }
 
+// Calls body(count), with a compile-time constant if it is one of the usual ones.
+template <int... Usual>
+void with_constant(int count, const auto& body) {
+  if (!((count == Usual && (body(std::integral_constant<int, Usual>()), true)) || ...)) body(count);
+}
+
 #define CONJGRAD_FOR_REAL(apply) apply(float) apply(double)
 #define CONJGRAD_FOR_SCALARS(apply) \
   CONJGRAD_FOR_REAL(apply) apply(std::complex<float>) apply(std::complex<double>)

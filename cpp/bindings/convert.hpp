@@ -1,7 +1,7 @@
 // Between the API's structs and Python's dicts. A key that is missing, or None, keeps its default.
 #pragma once
 
-#include "api/progress.hpp"
+#include "api/solve.hpp"
 #include "bindings/callbacks.hpp"
 
 namespace conjgrad {
@@ -85,6 +85,19 @@ inline Options read_options(const py::dict& dict, const Arrays& arrays) {
   return options;
 }
 
+inline SolveOptions read_solve_options(const py::dict& dict) {
+  SolveOptions options;
+  read(dict, "method", options.method);
+  read(dict, "rtol", options.rtol);
+  read(dict, "atol", options.atol);
+  read(dict, "maxiter", options.maxiter);
+  read(dict, "maxtime", options.maxtime);
+  read(dict, "allow_indefinite", options.allow_indefinite);
+  read(dict, "test_error", options.test_error);
+  read(dict, "history", options.history);
+  return options;
+}
+
 // Calls the dict's "observer" with the fields of a Progress, and if it "sees_vectors", with copies
 // of x and the gradient. It takes the GIL if need be.
 inline Callback read_observer(const py::dict& dict, const Arrays& arrays) {
@@ -111,6 +124,12 @@ inline py::object to_python(const History& history, const Arrays& arrays) {
   for (const Vector& x : history.path) path.append(arrays.view(x));
   const std::size_t width = sizeof(History::Row) / sizeof(double);
   return py::make_tuple(Doubles({history.rows.size(), width}, &history.rows[0].value), path);
+}
+
+inline py::tuple to_python(const ColumnOutcome& column, double condition, const Arrays& arrays) {
+  return py::make_tuple(static_cast<int>(column.status), arrays.view(column.x), column.iterations,
+                        column.residual_norm, column.tolerance, condition,
+                        to_python(column.history, arrays));
 }
 
 inline py::dict to_python(const Outcome& outcome, const Arrays& arrays) {

@@ -1,4 +1,4 @@
-#include "api/fit.hpp"
+#include "api/fit_many.hpp"
 #include "bindings/convert.hpp"
 
 namespace conjgrad {
@@ -88,11 +88,14 @@ class PythonResiduals final : public Residuals {
     }
   }
 
-  // The residuals in their shape; and what `jac` returned, or else the differences.
+  // The residuals in their shape; and what `jac` returned, or else the differences, or their
+  // entries.
   py::object residuals_of(const Fit& fit) const { return Doubles(shape_, fit.residuals().data()); }
   py::object jacobian_of(const Fit& fit) const {
     const JacobianView& view = fit.jacobian();
     if (has_jacobian()) return (*static_cast<py::tuple*>(view.owner.get()))[0];
+    if (view.sparse)
+      return Doubles(view.sparse->entries(), view.sparse->values, keeper(view.owner));
     return py::array_t<double, py::array::f_style>({view.rows, view.columns}, view.dense,
                                                    keeper(view.owner));
   }
@@ -114,15 +117,58 @@ class PythonResiduals final : public Residuals {
   Index count_ = 0;                 // of the same, once it is known
 };
 
+LossOptions read_loss(const py::dict& options) {
+  LossOptions loss;
+  read(options, "loss", loss.kind);
+  read(options, "f_scale", loss.scale);
+  return loss;
+}
+
+// `fun` and `jac`, which may be None, are called as (fits, x, tentative). They return an array of
+// doubles, and whether it came in single precision. `rows` are x0 and its bounds, which may be
+// empty.
+py::tuple python_fit_many(const py::object& fun, const py::object& jac,
+                          const std::array<Doubles, 3>& rows, const py::dict& options,
+                          const py::dict& placement) {
+  const Site site(rows[0], placement);
+  ManyProblems problems{rows[0].shape(1), numbers_of(rows[0]), numbers_of(rows[1]),
+                        numbers_of(rows[2]), read_loss(options)};
+  read(options, "absolute_sigma", problems.absolute_sigma);
+  ManyResiduals model;
+  read(options, "single", model.single_x);
+  Doubles lent;
+  const auto wrap = [&](const py::object& function) {
+    return [&](std::span<const Index> fits, Numbers x, bool tentative) {
+      pool::park();
+      const py::tuple returned =
+          function(py::array_t<Index>(fits.size(), fits.data()), copy_of(x), tentative);
+      model.single_values |= returned[1].cast<bool>();
+      return numbers_of(lent = returned[0].cast<Doubles>());
+    };
+  };
+  model.residuals = wrap(fun);
+  if (!jac.is_none()) model.jacobian = wrap(jac);
+  const RecyclingScope recycling(1 << 17);
+  const ManyOutcomes out =
+      fit_many(model, problems, read_options(options, *site.arrays), site.context);
+  const auto counts = [](const std::vector<Index>& all) {
+    return py::array_t<Index>(all.size(), all.data());
+  };
+  return py::make_tuple(copy_of(out.x), copy_of(out.standard_errors), copy_of(out.cost),
+                        counts(out.status), counts(out.iterations), counts(out.evaluations));
+}
+
 py::dict python_least_squares(const py::object& x0, const py::tuple& source,
                               const py::dict& options, const py::dict& placement,
                               const py::object& report) {
   const Site site(x0, placement);
   const Arrays& arrays = *site.arrays;
   PythonResiduals residuals(arrays, source);
-  LossOptions loss;
-  read(options, "loss", loss.kind);
-  read(options, "f_scale", loss.scale);
+  const LossOptions loss = read_loss(options);
+  read(options, "central", residuals.central);
+  if (const py::handle pattern = item(options, "sparsity"))
+    residuals.sparsity =
+        csr_pattern(pattern[py::int_(0)], pattern[py::int_(1)], arrays.space().size());
   const auto to_report = [&](const Fit& fit, bool first) {
     report(first, residuals.residuals_of(fit), residuals.jacobian_of(fit),
            copy_of(fit.jacobian_accuracy()),
@@ -138,6 +184,12 @@ py::dict python_least_squares(const py::object& x0, const py::tuple& source,
 
 void register_least_squares(py::module_& module) {
   module.def("least_squares", &python_least_squares);
+  module.def("fit_many", &python_fit_many);
+  module.def("variances", [](const py::tuple& jacobian, const Doubles& accuracy,
+                             const Doubles& residuals, std::optional<double> cost) {
+    return copy_of(variances(view_of(jacobian), numbers_of(accuracy), numbers_of(residuals), cost,
+                             default_threads(), check_signals));
+  });
   // These two return their matrix flat, by columns.
   module.def("triangular_factor", [](const py::tuple& jacobian) {
     return copy_of(triangular_factor(view_of(jacobian), default_threads()));

@@ -7,7 +7,7 @@
 namespace conjgrad {
 
 void register_minimize(py::module_&), register_least_squares(py::module_&),
-    register_solve(py::module_&), register_network(py::module_&),
+    register_solve(py::module_&), register_lstsq(py::module_&), register_network(py::module_&),
     register_communicator(py::module_&);
 
 template <class Enum>
@@ -62,4 +62,5 @@ PYBIND11_MODULE(_core, module) {
   register_minimize(module);
   register_least_squares(module);
   register_solve(module);
+  register_lstsq(module);
 }

@@ -69,19 +69,6 @@ struct HeldMatrix {
   std::unique_ptr<AutomaticPreconditioner> preconditioner;
 };
 
-SolveOptions read_solve_options(const py::dict& dict) {
-  SolveOptions options;
-  read(dict, "method", options.method);
-  read(dict, "rtol", options.rtol);
-  read(dict, "atol", options.atol);
-  read(dict, "maxiter", options.maxiter);
-  read(dict, "maxtime", options.maxtime);
-  read(dict, "allow_indefinite", options.allow_indefinite);
-  read(dict, "test_error", options.test_error);
-  read(dict, "history", options.history);
-  return options;
-}
-
 // `A` is a Matrix or a callable. `M` is None, a callable, a Matrix's choice, or else the diagonal
 // of M⁻¹. Returns the name of the preconditioner used, and a tuple for each column.
 py::tuple python_solve(const py::object& A, const py::object& M, Index rows, const py::list& b,
@@ -123,9 +110,7 @@ py::tuple python_solve(const py::object& A, const py::object& M, Index rows, con
   py::list results;
   for (const ColumnOutcome& column : outcomes) {
     const double condition = item(options, "condition") ? column.spectrum.condition() : kNaN;
-    results.append(py::make_tuple(static_cast<int>(column.status), arrays.view(column.x),
-                                  column.iterations, column.residual_norm, column.tolerance,
-                                  condition, to_python(column.history, arrays)));
+    results.append(to_python(column, condition, arrays));
   }
   return py::make_tuple(inverse.name, results);
 }

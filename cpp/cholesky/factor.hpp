@@ -28,6 +28,10 @@ class CholeskyFactor {
   // x = (LLᵀ)⁻¹ x, in the factor's order. Each row has `width` numbers: 1 or kSolveWidth.
   void solve(double* x, int width, int threads) const;
 
+  // The diagonal of (LLᵀ)⁻¹, in the factor's order.
+  std::vector<T> inverse_diagonal(const Executor& executor) const;
+  Index null_pivots() const;
+
   const Supernodes pattern;
 
  private:
@@ -45,5 +49,10 @@ class CholeskyFactor {
   const DenseKernels<T>& kernels_ = dense_kernels<T>();
   Buffer<T> values_;
 };
+
+template <>
+std::vector<double> CholeskyFactor<double>::inverse_diagonal(const Executor&) const;
+template <>
+Index CholeskyFactor<double>::null_pivots() const;
 
 }  // namespace conjgrad

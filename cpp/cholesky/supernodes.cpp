@@ -19,6 +19,7 @@ struct Group {
   Column subtree_rows = 0;  // those at the top excluded
   Column first = 0;         // its first column
   double subtree_work = 0;
+  double zeros = 0;  // that it stores
 };
 
 class Symbolic {
@@ -90,9 +91,10 @@ class Symbolic {
       Group& group = groups_[g];
       for (Column c = group.child; c >= 0; c = groups_[c].sibling) {
         Group& child = groups_[c];
-        const double zeros = group.width + group.below - child.below;  // in each of its columns
-        if (child.width * zeros > 32 + 0.15 * child.width * (child.width / 2 + child.below))
-          continue;
+        const double zeros =
+            child.zeros + double(child.width) * (group.width + group.below - child.below);
+        if (zeros > 48 + 0.15 * child.width * (child.width / 2 + child.below)) continue;
+        group.zeros += zeros;
         group.width += child.width;
         child.owner = g;
       }

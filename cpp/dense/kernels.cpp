@@ -34,7 +34,8 @@ bool factor(T* panel, Index stride, Index m, Index k, PivotRule rule) {
       T pivot = panel[j * stride + j];
       for (Index l = from; l < j; ++l) pivot -= panel[l * stride + j] * panel[l * stride + j];
       if (!(pivot >= rule.negative)) return false;
-      const T inverse = panel[j * stride + j] = pivot > rule.least ? 1 / __builtin_sqrt(pivot) : 1;
+      const T inverse = panel[j * stride + j] =
+          pivot > rule.least ? 1 / __builtin_sqrt(pivot) : 0.5;
       finish_column(panel + j + 1, stride, m - j - 1, panel, stride, from, j, inverse);
     }
   }

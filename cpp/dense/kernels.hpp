@@ -28,7 +28,7 @@ struct Update {
 
 // Of a matrix with a diagonal of ones.
 struct PivotRule {
-  double least;     // a pivot up to this is null, and is replaced by 1
+  double least;     // a pivot up to this is null, and is replaced by 4, which no other can be
   double negative;  // one below this is a breakdown
 };
 

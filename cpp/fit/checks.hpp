@@ -17,7 +17,8 @@ inline VectorXd perturbation(const Linearized& here, const VectorXd& norms, doub
 }
 
 // The norm of the weighted residuals' second difference.
-inline double second_difference(Model& model, const Linearized& here, const VectorXd& move) {
+inline double second_difference(Model& model, const Linearized& here, VectorXd move) {
+  move = model.reversible(here.x, move);
   const Trial ahead = model.evaluate(here.x + move), behind = model.evaluate(here.x - move);
   return safe_norm(
       (ahead.residuals + behind.residuals - 2 * here.residuals).cwiseProduct(here.weights));
@@ -69,7 +70,8 @@ inline bool jacobian_disagrees(Model& model, const Linearized& here, const Vecto
 
 // Whether the cost has a minimum within ±step, by its curvature ‖Jv‖² + r·r''. Along a curved set
 // of minima, or toward an infimum at infinity, r'' lies in J's range, and so is orthogonal to r.
-inline bool curves_up(Model& model, const Linearized& here, const VectorXd& step, double rounding) {
+inline bool curves_up(Model& model, const Linearized& here, VectorXd step, double rounding) {
+  step = model.reversible(here.x, step);
   const Trial ahead = model.evaluate(here.x + step), behind = model.evaluate(here.x - step);
   const VectorXd second =
       (ahead.residuals + behind.residuals - 2 * here.residuals).cwiseProduct(here.weights);

@@ -1,7 +1,9 @@
 #include <Eigen/QR>
 
+#include "cholesky/factor.hpp"
 #include "fit/fit.hpp"
 #include "fit/qr.hpp"
+#include "matrix/normal_equations.hpp"
 
 namespace conjgrad {
 namespace {
@@ -20,6 +22,14 @@ MatrixXd root_of(const JacobianView& view, int threads, Budget budget) {
     root.col(j) /= units[j];
   }
   return root;
+}
+
+// Of a residual; 1 with no cost.
+double standard_deviation(Numbers residuals, std::optional<double> cost, Index rank) {
+  if (!cost) return 1;
+  const double norm =
+      *cost > 1e-300 && *cost < 1e300 ? std::sqrt(2 * *cost) : stable_norm(as_eigen(residuals));
+  return std::ssize(residuals) > rank ? norm / std::sqrt(residuals.size() - rank) : kNaN;
 }
 
 MatrixXd product(const MatrixXd& a, const MatrixXd& b) { return a * b; }
@@ -77,17 +87,49 @@ std::vector<double> covariance(const JacobianView& jacobian, Numbers accuracy, N
     root.col(j) /= errors[j] = errors[j] == 0 ? 1 : errors[j];
   }
   MatrixXd factor = pseudoinverse_factor(root);
-  const Index rank = factor.cols(), freedom = std::ssize(residuals) - rank;
-  double deviation = 1;
-  if (cost) {
-    const bool in_range = *cost > 1e-300 && *cost < 1e300;
-    const double norm = in_range ? std::sqrt(2 * *cost) : stable_norm(as_eigen(residuals));
-    deviation = freedom > 0 ? norm / std::sqrt(freedom) : kNaN;
-  }
+  const Index rank = factor.cols();
+  const double deviation = standard_deviation(residuals, cost, rank);
   if (rank == 0) return std::vector<double>(size * size, kNaN);
   for (Index i = 0; i < size; ++i) factor.row(i) *= deviation / errors[i];
   const MatrixXd result = product(factor, factor.transpose());
   return {result.data(), result.data() + result.size()};
+}
+
+std::vector<double> variances(const JacobianView& view, Numbers accuracy, Numbers residuals,
+                              std::optional<double> cost, int threads,
+                              std::function<void()> interrupt) {
+  if (!NormalEquations::affordable(*view.sparse)) return {};
+  Budget budget({}, std::move(interrupt));
+  const Executor executor{threads, &budget};
+  const Index size = view.columns;
+  const Jacobian jacobian{view, {}};
+  const VectorXd ones = VectorXd::Ones(std::max(view.rows, size)),
+                 norms = jacobian.column_norms(ones.head(view.rows));
+  const VectorXd factors = (norms.array() > 0).select(norms.cwiseInverse(), 0);
+  NormalEquations normal(*view.sparse, executor);
+  normal.assemble(view.sparse->values, ones.data(), factors.data(), executor);
+  CholeskyFactor<double> factor(*Supernodes::of(normal.product, kInfinity, executor));
+  // Without pivoting, a null pivot may hold far more than the rounding of its own entries.
+  const double least = std::clamp(1e4 * std::pow(std::ranges::max(accuracy), 2), 1e-8, 1e-4);
+  factor.factor({normal.product, Buffer<double>(borrow(ones.data()))}, {least, -kInfinity},
+                executor);
+
+  // What a solve fails to recover of a random vector is its part in the null space.
+  const std::vector<Column>& rank = factor.pattern.rank;
+  const VectorXd random = random_signs(size, 0);
+  const VectorXd product =
+      jacobian.transposed_times(jacobian.times(random.cwiseProduct(factors))).cwiseProduct(factors);
+  std::vector<double> recovered(size), out(size);
+  for (Index j = 0; j < size; ++j) recovered[rank[j]] = product[j];
+  factor.solve(recovered.data(), 1, threads);
+  const std::vector<double> diagonal = factor.inverse_diagonal(executor);
+  const double deviation = standard_deviation(
+      residuals, cost, size - factor.null_pivots() - (norms.array() == 0).count());
+  for (Index j = 0; j < size; ++j) {
+    const bool determined = std::abs(recovered[rank[j]] - random[j]) < 1e-4;
+    out[j] = determined ? diagonal[rank[j]] * std::pow(deviation * factors[j], 2) : kNaN;
+  }
+  return out;
 }
 
 }  // namespace conjgrad

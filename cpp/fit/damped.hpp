@@ -1,16 +1,17 @@
 // The linear problem inside a Gauss-Newton step: the u that minimises |Au + b|² + damping |u|².
 #pragma once
 
-#include "driver/budget.hpp"
+#include "matrix/normal_equations.hpp"
+#include "precond/automatic.hpp"
 #include "residuals/jacobian.hpp"
 
 namespace conjgrad {
 
-// A = diag(weights) J diag(scale)⁻¹
+// A = diag(weights) J diag(scale)⁻¹. A parameter with an infinite scale stays as it is.
 struct ScaledProblem {
   const Jacobian& jacobian;
   const VectorXd& weights;
-  const VectorXd& scale;
+  VectorXd scale;
   VectorXd norms;  // of the columns of diag(weights) J
   VectorXd b;
   VectorXd gradient;  // Aᵀb
@@ -26,7 +27,8 @@ class DampedSolver {
   virtual ~DampedSolver() = default;
 
   // The undamped step if it is no longer than about `radius`, or else one of about that length.
-  virtual DampedStep within(double radius, double last_damping) = 0;
+  // A solver that cannot afford to search for that takes the `damping` that it is given.
+  virtual DampedStep within(double radius, double damping) = 0;
   // The undamped step, accurate enough to judge convergence by.
   virtual VectorXd newton() = 0;
   // The step for another gradient, with the damping of the last. Empty if it is not worth having.
@@ -41,8 +43,17 @@ class DampedSolver {
 // By QR. Directions that the Jacobian's own errors could account for are left alone.
 std::unique_ptr<DampedSolver> direct_solver(const ScaledProblem& problem, Budget& budget,
                                             int threads);
-// By linear CG on the normal equations, which are never formed.
-std::unique_ptr<DampedSolver> iterative_solver(ScaledProblem problem, Budget& budget, int threads);
+
+// What lasts from one sparse Jacobian to the next.
+struct SparseMemory {
+  std::unique_ptr<AutomaticPreconditioner> preconditioner;
+  std::optional<NormalEquations> normal = {};
+  std::weak_ptr<int> assembled_by = {};
+};
+
+// By preconditioned CG on the normal equations, which are formed if J and they are both sparse.
+std::unique_ptr<DampedSolver> iterative_solver(ScaledProblem problem, SparseMemory& memory,
+                                               const Executor& executor);
 
 // Finds the damping for a length, by Newton's method on 1 / length, which is nearly linear in it
 // (Moré, "The Levenberg-Marquardt algorithm: implementation and theory", 1978).

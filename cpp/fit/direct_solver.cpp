@@ -12,12 +12,15 @@ class DirectSolver final : public DampedSolver {
       : size_(problem.scale.size()), firm_rank_(size_), gradient_norm_(problem.gradient.norm()) {
     // Each column is measured in units of its own error, so a pivot near 1 is all error.
     const VectorXd errors = problem.norms.cwiseProduct(problem.jacobian.accuracy);
-    const VectorXd factors = (errors.array() > 1e-300).select(errors.cwiseInverse(), 0);
+    const Eigen::ArrayX<bool> held = problem.scale.array() == kInfinity;
+    const VectorXd factors = (errors.array() > 1e-300 && !held).select(errors.cwiseInverse(), 0);
     reduced_ = compress(problem.jacobian, problem.weights, factors, problem.b, threads, budget);
+    if (held.any()) pin(held);
     reduced_.conservativeResize(std::min(reduced_.rows(), size_), size_ + 1);
     triangular_ = reduced_.rows() == size_ && has_full_rank(reduced_);
     if (!triangular_) drop_unresolved_rows();
-    reduced_.leftCols(size_) *= errors.cwiseQuotient(problem.scale).asDiagonal();
+    reduced_.leftCols(size_) *=
+        held.select(1 / kFirm, errors.cwiseQuotient(problem.scale)).matrix().asDiagonal();
 
     // Just enough to pick the shortest of the steps that do equally well.
     if (reduced_.rows() < size_) {
@@ -64,6 +67,19 @@ class DirectSolver final : public DampedSolver {
   }
 
  private:
+  static constexpr double kFirm = 0x1p40;  // times a column's error
+
+  // By a row for each that says that its step is 0.
+  void pin(const Eigen::ArrayX<bool>& held) {
+    Index row = reduced_.rows();
+    reduced_.conservativeResize(row + held.count(), size_ + 1);
+    reduced_.bottomRows(held.count()).setZero();
+    for (Index j = 0; j < size_; ++j) {
+      if (held[j]) reduced_(row++, j) = kFirm;
+    }
+    triangularize(reduced_);
+  }
+
   void drop_unresolved_rows() {
     const Eigen::ColPivHouseholderQR<MatrixXd> qr(reduced_.leftCols(size_));
     const Index rank = (qr.matrixR().diagonal().array().abs() > kLeastPivot).count();

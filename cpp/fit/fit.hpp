@@ -2,6 +2,7 @@
 #pragma once
 
 #include "driver/run.hpp"
+#include "precond/automatic.hpp"
 #include "residuals/residuals.hpp"
 
 namespace conjgrad {
@@ -25,12 +26,15 @@ class Fit : public Stepper {
 
   bool level = false;  // whether, at its end, the cost does not change along some direction
   std::vector<double> runaway;  // that direction, relative to the parameters
+  bool at_bound = false;  // whether a bound holds a parameter, which may rob others of their effect
 };
 
 struct FitOptions {
   LossOptions loss;
   std::optional<double> gtol;
   int threads = 1;
+  std::function<std::unique_ptr<AutomaticPreconditioner>()> preconditioner =
+      {};  // for large sparse steps
 };
 
 // Evaluates x0, and throws std::invalid_argument if anything is not finite there.
@@ -46,5 +50,11 @@ std::vector<double> triangular_factor(const JacobianView& jacobian, int threads)
 std::vector<double> covariance(const JacobianView& jacobian, Numbers accuracy, Numbers residuals,
                                std::optional<double> cost, int threads,
                                std::function<void()> interrupt = {});
+
+// The same matrix's diagonal for a sparse Jacobian, from a sparse factor of JᵀJ. That squares the
+// condition, so it resolves half as many digits. Empty if JᵀJ is not sparse.
+std::vector<double> variances(const JacobianView& jacobian, Numbers accuracy, Numbers residuals,
+                              std::optional<double> cost, int threads,
+                              std::function<void()> interrupt = {});
 
 }  // namespace conjgrad

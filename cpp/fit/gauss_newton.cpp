@@ -39,12 +39,13 @@ GaussNewton::GaussNewton(Residuals& residuals, Budget& budget, Numbers x0,
 
 bool GaussNewton::step() {
   if ((limit_ = refusal(3))) return false;
-  const Proposal proposal = *std::exchange(proposal_, std::nullopt);
+  const Proposal proposal = within_bounds(*std::exchange(proposal_, std::nullopt));
   last_weight = proposal.damping;
   const std::optional<UndampedStep> before = std::exchange(undamped_step_, std::nullopt);
   if (before && extrapolate(*before, proposal)) return true;
   if (!visible(proposal)) {
-    stuck_ = !polish(proposal.damping > 0 ? propose({solver().newton(), 0}) : proposal);
+    stuck_ =
+        !polish(proposal.damping > 0 ? within_bounds(propose({solver().newton(), 0})) : proposal);
     return !stuck_;
   }
   polished_gain_ = kInfinity;
@@ -118,6 +119,11 @@ std::pair<Trial, double> GaussNewton::attempt(const Proposal& proposal) {
 
 void GaussNewton::adapt(const Proposal& proposal, double gain, double misfit) {
   const double ratio = gain / proposal.gain;
+  // Nielsen's rule (1999), but faster at both ends.
+  damping_ *= ratio > 0 ? std::max(ratio > 0.9 ? 0.1 : 0.2, 1 - std::pow(2 * ratio - 1, 3)) : 8;
+  if (!(ratio > 0.25) && damping_ == 0) damping_ = 1e-4;
+  if (damping_ < 1e-16) damping_ = 0;
+
   if (ratio > 0.75) {
     radius_ = std::max(radius_, proposal.length * std::clamp(0.1 / misfit, 2.0, 1e3));
   } else if (!(ratio > 0.25)) {
@@ -139,13 +145,15 @@ bool GaussNewton::move_to(Trial trial) {
   solver_.reset();
   proposal_.reset();
   here_ = std::move(there);
+  find_held();
   forward_difference_ = rough;
   norms_ = std::move(norms);
   rounding_ =
       model_.function.epsilon() * (residual_norm() + safe_norm(norms_.cwiseProduct(here_.x)));
   extent_ = extent_.cwiseMax(here_.x.cwiseAbs());
   peaks_ = peaks_.cwiseMax(norms_);
-  recent_ = recent_.cwiseMax(norms_);
+  // Among many parameters some must go far, as a distant landmark does, and hold up all the rest.
+  recent_ = norms_.cwiseMax((iterative_ ? 1e-8 : 1) * recent_);
   return true;
 }
 
@@ -154,7 +162,7 @@ void GaussNewton::forget_scaling() {
   recent_ = norms_;
   const double size = safe_norm(norms_.cwiseProduct(here_.x));
   radius_ = size > 0 ? std::max(size, 1e-3 * residual_norm()) : residual_norm();
-  last_weight = 0;
+  last_weight = damping_ = 0;
   undamped_step_.reset();
   polished_gain_ = kInfinity;
   solver_.reset();
@@ -163,32 +171,48 @@ void GaussNewton::forget_scaling() {
 
 DampedSolver& GaussNewton::solver() {
   if (solver_) return *solver_;
-  scale_ = (recent_.array() > 0).select(recent_, 1);
-  const VectorXd stiffness = model_.loss.stiffness(here_.residuals, softening_);
-  weights_ = here_.weights.cwiseProduct(stiffness);
-  ScaledProblem problem{here_.jacobian,
-                        weights_,
-                        scale_,
-                        model_.loss.robust() ? here_.jacobian.column_norms(weights_) : norms_,
-                        here_.weights.cwiseProduct(here_.residuals).cwiseQuotient(stiffness),
-                        here_.gradient.cwiseQuotient(scale_)};
-  const bool narrow = start_.size() <= (here_.jacobian.dense ? 1000 : 16);
-  const bool direct = narrow || qr_work() <= qr_allowance_;
-  solver_ = direct ? direct_solver(problem, budget_, options_.threads)
-                   : iterative_solver(std::move(problem), budget_, options_.threads);
+  scale_ = held_.select(kInfinity, (recent_.array() > 0).select(recent_, 1));
+  solver_ = make_solver(scale_, {});
   most_rank_ = std::max(most_rank_, solver_->rank(true));
   return *solver_;
 }
 
+// For the steps that follow the move `pinned`, if there is one.
+std::unique_ptr<DampedSolver> GaussNewton::make_solver(const VectorXd& scale,
+                                                       const VectorXd& pinned) {
+  const VectorXd stiffness = model_.loss.stiffness(here_.residuals, softening_);
+  weights_ = here_.weights.cwiseProduct(stiffness);
+  ScaledProblem problem{here_.jacobian,
+                        weights_,
+                        scale,
+                        model_.loss.robust() ? here_.jacobian.column_norms(weights_) : norms_,
+                        here_.weights.cwiseProduct(here_.residuals).cwiseQuotient(stiffness),
+                        here_.gradient.cwiseQuotient(scale)};
+  if (pinned.size() > 0) {
+    problem.b += here_.jacobian.times(pinned).cwiseProduct(weights_);
+    problem.gradient =
+        here_.jacobian.transposed_times(problem.b.cwiseProduct(weights_)).cwiseQuotient(scale);
+  }
+  const bool narrow = start_.size() <= (here_.jacobian.dense ? 1000 : 16);
+  iterative_ = !narrow && qr_work() > qr_allowance_;
+  if (!iterative_) return direct_solver(problem, budget_, options_.threads);
+  if (!sparse_memory_.preconditioner) sparse_memory_.preconditioner = options_.preconditioner();
+  return iterative_solver(std::move(problem), sparse_memory_, {options_.threads, &budget_});
+}
+
 auto GaussNewton::propose(const DampedStep& step) const -> Proposal {
-  VectorXd move = step.u.cwiseQuotient(scale_);
+  return propose_move(step.u.cwiseQuotient(scale_), step.damping);
+}
+
+auto GaussNewton::propose_move(VectorXd move, double damping) const -> Proposal {
   VectorXd change = here_.jacobian.times(move).cwiseProduct(weights_);
   const double gain = -here_.gradient.dot(move) - change.squaredNorm() / 2;
-  return {std::move(move), step.u.norm(), step.damping, std::move(change), gain};
+  const double length = held_.select(0, move.cwiseProduct(scale_)).matrix().norm();
+  return {std::move(move), length, damping, std::move(change), gain};
 }
 
 std::optional<Status> GaussNewton::refusal(Index trials) {
-  return budget_.refusal(trials + (model_.differences ? 2 * start_.size() : 0));
+  return budget_.refusal(trials + (model_.differences ? model_.differences->central_cost() : 0));
 }
 
 // The errors of the residuals are unrelated to the residuals themselves, so they mostly cancel.

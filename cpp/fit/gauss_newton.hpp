@@ -34,6 +34,7 @@ class GaussNewton final : public Fit {
   static constexpr int kSlowSteps = 20;  // damped steps in a row
 
   static constexpr int kEscapes = 50;
+  static constexpr int kPinningRounds = 8;
 
   // A step, and what the linear model expects of it.
   struct Proposal {
@@ -60,10 +61,16 @@ class GaussNewton final : public Fit {
   bool move_to(Trial trial);
   void forget_scaling();
   DampedSolver& solver();
+  std::unique_ptr<DampedSolver> make_solver(const VectorXd& scale, const VectorXd& pinned);
   Proposal propose(const DampedStep& step) const;
+  Proposal propose_move(VectorXd move, double damping) const;
   double qr_work() const { return double(here_.residuals.size()) * start_.size() * start_.size(); }
   // Whether the cost could show its gain.
   bool visible(const Proposal& proposal) const { return proposal.gain > 4 * cost_noise(rounding_); }
+
+  // Bounds.
+  void find_held();
+  Proposal within_bounds(Proposal free);
 
   // Stopping. Those that return a status return none if they have found a way on.
   bool negligible(const Proposal& proposal, double tolerance) const;
@@ -93,15 +100,19 @@ class GaussNewton final : public Fit {
 
   Linearized here_;
   bool forward_difference_ = false;  // whether its Jacobian is from forward differences
+  Eigen::ArrayX<bool> held_;         // by their bounds
   VectorXd norms_;                   // of the columns
   double rounding_ = 0;              // the likely norm of the residuals' errors
 
-  VectorXd peaks_;        // the largest that each norm has been
-  VectorXd recent_;       // the same since the scaling was last forgotten
-  VectorXd scale_;        // that, but never 0
-  double radius_ = 0;     // in the scaled variables
+  VectorXd peaks_;      // the largest that each norm has been
+  VectorXd recent_;     // the same since the scaling was last forgotten
+  VectorXd scale_;      // that, but never 0; infinite where held
+  double radius_ = 0;   // in the scaled variables
+  double damping_ = 0;  // for a solver that does not go by the radius
+  bool iterative_ = false;
   double softening_ = 1;  // the least share of a row's weight that a robust Hessian keeps
   VectorXd weights_;      // of the rows, in that Hessian
+  SparseMemory sparse_memory_;
   std::unique_ptr<DampedSolver> solver_;
   std::optional<Proposal> proposal_;
   std::optional<UndampedStep> undamped_step_;  // the last

@@ -10,11 +10,12 @@ std::optional<Status> GaussNewton::check() {
   if (damped_steps_ >= kSlowSteps) handle_slow_damping();
   for (;;) {
     const auto& gtol = options_.gtol;
-    bool done = gtol ? as_eigen(gradient()).lpNorm<Eigen::Infinity>() <= *gtol : here_.cost == 0;
+    bool done =
+        gtol ? (held_ || as_eigen(gradient()).array().abs() <= *gtol).all() : here_.cost == 0;
     if (done && !forward_difference_) return Status::converged;
 
     if (!done && !stuck_) {
-      if (!proposal_) proposal_ = propose(solver().within(radius_, last_weight));
+      if (!proposal_) proposal_ = propose(solver().within(radius_, damping_));
       if (solver().incomplete() && allow_qr(kRescuingQr)) continue;
       if (gtol || proposal_->damping > 0 || !negligible(*proposal_, tolerance()))
         return std::nullopt;
@@ -78,28 +79,29 @@ std::optional<Status> GaussNewton::diagnose() {
   // Where the Jacobian is singular at the minimum, its model always promises more. The gradient
   // must then be as small as the cost can show.
   const bool stationary =
-      (here_.gradient.array().abs() <= 30 * std::sqrt(noise) * peaks_.array()).all();
+      (held_ || here_.gradient.array().abs() <= 30 * std::sqrt(noise) * peaks_.array()).all();
   if (modelled || newton.gain <= 16 * noise || stationary) {
     const auto verdict = verify(newton, noise);
     return verdict == Status::converged && options_.gtol ? Status::precision_limit : verdict;
   }
-  const bool wrong = !model_.differences && jacobian_disagrees(model_, here_, norms_);
+  const bool wrong = model_.trusts_caller() && jacobian_disagrees(model_, here_, norms_);
   return wrong ? Status::gradient_mismatch : Status::precision_limit;
 }
 
 // The linear model sees nothing more to gain.
 std::optional<Status> GaussNewton::verify(const Proposal newton, double noise) {
   if (try_unsettled(newton) || limit_) return limit_;
-  if (residual_norm() <= 4 * rounding_ && (model_.differences || within_rounding(model_, here_))) {
+  if (residual_norm() <= 4 * rounding_ &&
+      (!model_.trusts_caller() || within_rounding(model_, here_))) {
     return Status::converged;
   }
   if (allow_qr(kConfirmingQr)) return std::nullopt;
   if (model_.differences && solver().incomplete() && model_.differences->sharpen()) return refine();
-  if (!model_.differences && jacobian_disagrees(model_, here_, norms_)) {
+  if (model_.trusts_caller() && jacobian_disagrees(model_, here_, norms_)) {
     return Status::gradient_mismatch;
   }
   const Eigen::ArrayX<bool> idle =
-      norms_.array() <= 1e-6 * peaks_.array() || here_.jacobian.accuracy.array() > 0.01;
+      !held_ && (norms_.array() <= 1e-6 * peaks_.array() || here_.jacobian.accuracy.array() > 0.01);
   if (!idle.any()) return classify(newton, noise);
   const Eigen::ArrayX<bool> unseen =
       here_.jacobian.accuracy.array() > 0.01 && extent_.array() <= start_.array().abs();
@@ -111,7 +113,7 @@ std::optional<Status> GaussNewton::verify(const Proposal newton, double noise) {
   if (limit_) return limit_;
   // A parameter that never had any effect is just not used, unless that goes for all of them.
   const bool lost = (idle && peaks_.array() > 0).any() || idle.all();
-  if (!plateau || !lost) return classify(newton, noise);
+  if (!plateau || !lost || at_bound) return classify(newton, noise);
   runaway.assign(idle.begin(), idle.end());
   return Status::degenerate;
 }
@@ -131,7 +133,8 @@ Status GaussNewton::classify(const Proposal& newton, double noise) {
   if (curved) return Status::converged;
   level = true;
   runaway.assign(relative.begin(), relative.end());
-  return full_rank || rank(false) < most_rank_ ? Status::degenerate : Status::converged;
+  return full_rank || (rank(false) < most_rank_ && !at_bound) ? Status::degenerate
+                                                              : Status::converged;
 }
 
 bool GaussNewton::ill_conditioned() {

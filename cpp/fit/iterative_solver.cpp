@@ -1,96 +1,27 @@
 #include "fit/damped.hpp"
 #include "krylov/krylov_method.hpp"
-#include "matrix/layout.hpp"
 #include "vector/host_space.hpp"
 
 namespace conjgrad {
 namespace {
 
-// AᵀAv for a sparse A, reading each row once. Each part sums into the columns that it touches.
-class SparseGram {
- public:
-  SparseGram(const ScaledProblem& problem, int threads)
-      : view_(*problem.jacobian.sparse), threads_(threads) {
-    const Index rows = problem.jacobian.rows, entries = view_.starts[rows];
-    const Index count =
-        entries < 20'000 ? 1 : std::clamp<Index>(entries / problem.scale.size() / 8, 1, 8) * 2;
-    parts_ = Parts(rows, count, [&](Index row) { return view_.starts[row] + 4 * row; });
-    values_.resize(entries);
-    firsts_.resize(count);
-    std::vector<Index> lengths(count);
-    const VectorXd factors = problem.scale.cwiseInverse();
-    parts_.each(threads, [&](Index part, Index begin, Index end) {
-      Index low = factors.size(), high = 0;
-      for (Index row = begin; row < end; ++row) {
-        for (Index k = view_.starts[row]; k < view_.starts[row + 1]; ++k) {
-          const Index column = view_.indices[k];
-          values_[k] = problem.weights[row] * view_.values[k] * factors[column];
-          low = std::min(low, column);
-          high = std::max(high, column + 1);
-        }
-      }
-      firsts_[part] = std::min(low, high);
-      lengths[part] = high - firsts_[part];
-    });
-    for (const Index length : lengths) sums_.emplace_back(length);
-  }
-
-  void add_product(Eigen::Map<VectorXd> out, const double* v) {
-    parts_.each(threads_, [&](Index part, Index begin, Index end) {
-      const Index* const starts = view_.starts;
-      const std::int32_t* const columns = view_.indices;
-      const double* const values = values_.data();
-      double* const sums = sums_[part].setZero().data();
-      const Index first = firsts_[part];
-      for (Index row = begin; row < end; ++row) {
-        double along = 0;
-        for (Index k = starts[row]; k < starts[row + 1]; ++k) along += values[k] * v[columns[k]];
-        for (Index k = starts[row]; k < starts[row + 1]; ++k) {
-          sums[columns[k] - first] += along * values[k];
-        }
-      }
-    });
-    for (Index part = 0; part < parts_.count(); ++part) {
-      out.segment(firsts_[part], sums_[part].size()) += sums_[part];
-    }
-  }
-
- private:
-  const Csr<double> view_;
-  int threads_;
-  Parts parts_;
-  VectorXd values_;
-  std::vector<Index> firsts_;
-  std::vector<VectorXd> sums_;
-};
-
 class IterativeSolver final : public DampedSolver, private LinearOperator {
  public:
-  IterativeSolver(ScaledProblem problem, Budget& budget, int threads)
+  IterativeSolver(ScaledProblem problem, SparseMemory& memory, const Executor& executor)
       : problem_(std::move(problem)),
-        budget_(budget),
-        space_(host_space(problem_.scale.size(), threads,
-                          problem_.jacobian.sparse ? Workers::awake : Workers::asleep)) {
-    if (problem_.jacobian.sparse) gram_.emplace(problem_, threads);
-  }
+        memory_(memory),
+        executor_(executor),
+        formed_(problem_.jacobian.sparse && NormalEquations::affordable(*problem_.jacobian.sparse)),
+        space_(host_space(problem_.scale.size(), executor.threads,
+                          formed_ ? Workers::awake : Workers::asleep)),
+        diagonal_(problem_.norms.cwiseQuotient(problem_.scale).array().square()) {}
 
-  // A solve is costly, so the damping starts from the last, and almost any length will do.
-  DampedStep within(double radius, double last_damping) override {
-    DampingSearch search(problem_.gradient.norm(), radius);
-    DampedStep step{{}, last_damping / 8};
-    for (int trial = 0; trial < 10; ++trial) {
-      step.u = solve(step.damping, kRough);
-      const double length = step.u.norm();
-      const double curvature = -problem_.gradient.dot(step.u) / length / length;
-      if (!(length > radius)) {
-        if (!(step.damping > 1e-3 * curvature)) step.damping = 0;
-        return step;
-      }
-      step.u *= radius / length;
-      step.damping = search.next(step.damping, length, curvature);
-      if (length <= 2 * radius) break;
-    }
-    return step;
+  // A solve is costly, so it does not search for the damping. The radius is only a safeguard.
+  DampedStep within(double radius, double damping) override {
+    VectorXd u = solve(damping, kRough);
+    const double length = u.norm(), curvature = -problem_.gradient.dot(u) / length / length;
+    if (length > 4 * radius) return {4 * radius / length * u, std::max(damping, curvature)};
+    return {std::move(u), damping > 1e-3 * curvature ? damping : 0};
   }
 
   VectorXd newton() override { return solve(0, kFine); }
@@ -103,14 +34,47 @@ class IterativeSolver final : public DampedSolver, private LinearOperator {
 
   VectorXd solve(double damping, double tolerance) {
     damping_ = damping;
-    const auto diagonal = problem_.norms.cwiseQuotient(problem_.scale).array().square() + damping;
+    if (formed_) return iterate(*form(), *memory_.preconditioner, tolerance);
+    const auto diagonal = diagonal_.array() + damping;
     const VectorXd inverse = (diagonal > 1e-100).select(diagonal.inverse(), 1);
     DiagonalPreconditioner jacobi(borrow(inverse.data()));
-    const auto cg =
-        linear_cg({*space_, *this, jacobi, borrow(problem_.gradient.data()), {}, tolerance});
+    return iterate(*this, jacobi, tolerance);
+  }
+
+  std::unique_ptr<Matrix> form() {
+    const Csr<double>& jacobian = *problem_.jacobian.sparse;
+    auto& [preconditioner, normal, assembled_by] = memory_;
+    const bool assembled = assembled_by.lock() == token_,
+               known = assembled || (normal && normal->suits(jacobian));
+    if (!known) normal.emplace(jacobian, executor_);
+    if (!assembled) {
+      const VectorXd factors = problem_.scale.cwiseInverse();
+      normal->assemble(jacobian.values, problem_.weights.data(), factors.data(), executor_);
+      assembled_by = token_;
+    }
+    // A gauge freedom is damped by no more than the errors of the normal equations.
+    for (Index j = 0; j < diagonal_.size(); ++j) {
+      const double error = 1e-14 + 100 * std::pow(std::min(problem_.jacobian.accuracy[j], 1e-3), 2);
+      const double entry = diagonal_[j] * (1 + error) + damping_;
+      normal->diagonal(j) = entry > 1e-100 ? entry : 1;
+    }
+    preconditioner->update(known);
+    return Matrix::of(Csr<double>(normal->product), executor_.threads);
+  }
+
+  VectorXd iterate(LinearOperator& A, Preconditioner& M, double tolerance) {
+    // A fit takes several steps.
+    const auto cg = linear_cg({.space = *space_,
+                               .A = A,
+                               .M = M,
+                               .b = borrow(problem_.gradient.data()),
+                               .rtol = tolerance,
+                               .executor = executor_,
+                               .columns = 8});
     Budget steps({.iterations = 100 + 10 * space_->size()});
-    const Status status = run(*cg, steps, [&] { return !budget_.refusal(); });
+    const Status status = run(*cg, steps, [&] { return !executor_.budget->refusal(); });
     incomplete_ |= cg->finish(status) != Status::converged;
+    executor_.poll();
     return -view(cg->x());
   }
 
@@ -119,31 +83,31 @@ class IterativeSolver final : public DampedSolver, private LinearOperator {
   }
 
   Product apply(const Vector& v, const Vector& spare) override {
-    view(spare) = damping_ * view(v);
-    if (gram_) {
-      gram_->add_product(view(spare), conjgrad::entries<double>(v));
-    } else {
-      const auto& [jacobian, weights, scale, norms, b, gradient] = problem_;
-      const VectorXd rows = jacobian.times(view(v).cwiseQuotient(scale)).cwiseProduct(weights);
-      view(spare) += jacobian.transposed_times(rows.cwiseProduct(weights)).cwiseQuotient(scale);
-    }
+    const auto& [jacobian, weights, scale, norms, b, gradient] = problem_;
+    const VectorXd rows = jacobian.times(view(v).cwiseQuotient(scale)).cwiseProduct(weights);
+    view(spare) = damping_ * view(v) +
+                  jacobian.transposed_times(rows.cwiseProduct(weights)).cwiseQuotient(scale);
     return {spare};
   }
 
   double magnitude() const override { return 1 + damping_; }
 
   ScaledProblem problem_;
-  Budget& budget_;
-  std::unique_ptr<Space> space_;
-  std::optional<SparseGram> gram_;
+  SparseMemory& memory_;
+  const Executor executor_;
+  const bool formed_;  // whether the normal equations are
+  const std::unique_ptr<Space> space_;
+  const VectorXd diagonal_;  // of the same, undamped
+  const std::shared_ptr<int> token_ = std::make_shared<int>();
   double damping_ = 0;
   bool incomplete_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<DampedSolver> iterative_solver(ScaledProblem problem, Budget& budget, int threads) {
-  return std::make_unique<IterativeSolver>(std::move(problem), budget, threads);
+std::unique_ptr<DampedSolver> iterative_solver(ScaledProblem problem, SparseMemory& memory,
+                                               const Executor& executor) {
+  return std::make_unique<IterativeSolver>(std::move(problem), memory, executor);
 }
 
 }  // namespace conjgrad

@@ -45,7 +45,8 @@ class MultiStart final : public Stepper {
 
   // A level direction is a symmetry, unless the Jacobian has a higher rank elsewhere.
   std::optional<Status> judge(Fit& ended, std::optional<Status> status) const {
-    const bool lost = status == Status::converged && ended.level && ended.rank(false) < most_rank_;
+    const bool lost = status == Status::converged && ended.level && !ended.at_bound &&
+                      ended.rank(false) < most_rank_;
     return lost ? Status::degenerate : status;
   }
 
@@ -57,12 +58,17 @@ class MultiStart final : public Stepper {
     return (slow || (ending_ == precision_limit && !options_.gtol)) && fit->ill_conditioned();
   }
 
-  // Random signs, and sizes that are log-uniform over ±decades.
+  // Random signs, and sizes that are log-uniform over ±decades. An entry out of bounds is drawn
+  // between them, or else reflected.
   std::vector<double> draw(double decades) {
     std::vector<double> x = origin_;
-    for (double& entry : x) {
+    for (Index j = 0; j < std::ssize(x); ++j) {
       const double uniform = 0x1p-32 * random_(), sign = random_() % 3 ? 1 : -1;
-      entry = sign * (entry != 0 ? entry : 1) * std::pow(10, decades * (2 * uniform - 1));
+      x[j] = sign * (x[j] != 0 ? x[j] : 1) * std::pow(10, decades * (2 * uniform - 1));
+      const double lower = residuals_.least(j), upper = residuals_.most(j);
+      if (x[j] >= lower && x[j] <= upper) continue;
+      x[j] = std::isfinite(upper - lower) ? std::lerp(lower, upper, 0x1p-32 * random_())
+                                          : 2 * std::clamp(x[j], lower, upper) - x[j];
     }
     return x;
   }
@@ -72,7 +78,7 @@ class MultiStart final : public Stepper {
     using enum Status;
     searched_ = true;
 
-    bool symmetric = ending_ == converged && fit->level;
+    bool symmetric = ending_ == converged && fit->level && !fit->at_bound;
     bool replaced = false;
     const double exact = 1e-20 * fit->cost();
     int agreeing = 0;  // sound fits at the best cost

@@ -15,6 +15,9 @@ struct CsrPattern {
   const Column* indices = nullptr;
 
   Index entries() const { return starts[rows]; }
+  std::span<const Column> indices_of(Index i) const {
+    return {indices + starts[i], indices + starts[i + 1]};
+  }
   Index column(Index row, Index k) const { return indices[starts[row] + k]; }
 };
 

@@ -52,16 +52,7 @@ std::optional<Sparse<double>> galerkin_product(const Sparse<float>& R, const Equ
                                                const Sparse<float>& P, double shift, double most,
                                                const Executor& executor);
 
-// Calls body(count), with a constant count if it is a usual number of modes.
-void with_modes(int modes, const auto& body) {
-  switch (modes) {
-    case 1: return body(std::integral_constant<int, 1>());
-    case 2: return body(std::integral_constant<int, 2>());
-    case 3: return body(std::integral_constant<int, 3>());
-    case 6: return body(std::integral_constant<int, 6>());
-    default: return body(modes);
-  }
-}
+void with_modes(int modes, const auto& body) { with_constant<1, 2, 3, 6>(modes, body); }
 
 inline constexpr int kMostModes = 16;
 

@@ -75,22 +75,19 @@ std::vector<float> chebyshev_weights(double low, double high, int degree) {
   return weights;
 }
 
-// P diag(scale), with a column for each mode.
-Sparse<float> scalar_columns(const Sparse<float>& P, const double* scale,
-                             const Executor& executor) {
-  const int modes = P.width;
-  Sparse<float> out(P.rows, P.columns * modes);
-  for (Index i = 0; i <= P.rows; ++i) out.own_starts[i] = P.starts[i] * modes;
-  out.allocate();
+// P = P diag(scale), with a column for each mode.
+void scale_columns(Sparse<float>& P, const double* scale, const Executor& executor) {
+  const int modes = std::exchange(P.width, 1);
+  const Buffer<Column> indices = modes == 1 ? P.own_indices : Buffer<Column>(P.entries() * modes);
   executor.ranges(P.entries(), 32'768, [&](Index begin, Index end) {
     for (Index k = begin; k < end; ++k) {
-      for (int c = 0; c < modes; ++c) {
-        const Column column = out.own_indices[k * modes + c] = P.indices[k] * modes + c;
-        out.own_values[k * modes + c] = P.values[k * modes + c] * scale[column];
-      }
+      for (int c = 0; c < modes; ++c)
+        P.own_values[k * modes + c] *= scale[indices[k * modes + c] = P.indices[k] * modes + c];
     }
   });
-  return out;
+  for (Index i = 0; modes > 1 && i <= P.rows; ++i) P.own_starts[i] *= modes;
+  P.indices = (P.own_indices = indices).data();
+  P.columns *= modes;
 }
 
 }  // namespace
@@ -119,41 +116,50 @@ Hierarchy::Hierarchy(Grid first, double shift, const Executor& executor) : shift
     }
     if (!std::isfinite(radius)) throw Breakdown{};
     level.weights = chebyshev_weights(kSmoothed * radius, radius, kDegree);
-    grid = coarsen(*grid, radius, executor);
+    grid = coarsen(*std::move(grid), radius, executor);
   }
 }
 
-std::optional<Grid> Hierarchy::coarsen(const Grid& grid, double radius, const Executor& executor) {
-  const Aggregates aggregates = aggregate(grid, executor);
-  if (aggregates.count == 0 || aggregates.count > 0.9 * grid.nodes()) return std::nullopt;
-  // On an expander a smoothed P fills the coarse matrix. A plain one never does.
-  double most = 2.0 * grid.rounded.entries() * grid.modes / grid.unknowns + 1e5;
-  for (double weight = kProlongatorWeight / radius;; weight = 0, most = kInfinity) {
-    const auto [P, near_null] = smoothed_prolongator(grid, aggregates, weight, executor);
-    Sparse<float> R = transpose<float>(P, P.width, executor);
-    const auto coarse = galerkin_product(R, grid.exact, P, shift_, most, executor);
-    if (!coarse) continue;
-
-    const Buffer<double> scale(coarse->rows);
-    for (Index i = 0; i < coarse->rows; ++i) {
-      const Column* const row = coarse->indices + coarse->starts[i];
-      const Index k =
-          std::lower_bound(row, coarse->indices + coarse->starts[i + 1], i) - coarse->indices;
-      if (!(coarse->values[k] > -1e-4)) throw Breakdown{};
-      scale[i] = 1 / std::sqrt(coarse->own_values[k] = std::max(coarse->values[k], shift_));
-      for (int c = 0; c < grid.modes; ++c) near_null[i * grid.modes + c] /= scale[i];
+// Each array is freed once it has been read for the last time, since the peak of memory is here.
+std::optional<Grid> Hierarchy::coarsen(Grid grid, double radius, const Executor& executor) {
+  const int modes = grid.modes, threads = executor.threads;
+  Prolongator made;
+  Sparse<float> R;
+  std::optional<Sparse<double>> coarse;
+  {
+    const Aggregates aggregates = aggregate(grid, executor);
+    if (aggregates.count == 0 || aggregates.count > 0.9 * grid.nodes()) return std::nullopt;
+    // On an expander a smoothed P fills the coarse matrix. A plain one never does.
+    double most = 2.0 * grid.rounded.entries() * modes / grid.unknowns + 1e5;
+    for (double weight = kProlongatorWeight / radius; !coarse; weight = 0, most = kInfinity) {
+      made = smoothed_prolongator(grid, aggregates, weight, executor);
+      grid.rounded.own_values = {};
+      R = transpose<float>(made.P, modes, executor);
+      coarse = galerkin_product(R, grid.exact, made.P, shift_, most, executor);
+      if (!coarse) round_matrix(grid, threads);
     }
-    const Sparse<float> scaled = scalar_columns(P, scale.data(), executor);
-    if (grid.modes > 1) R = transpose<float>(scaled, 1, executor);
-    executor.ranges(grid.modes == 1 ? R.rows : 0, 4096, [&](Index begin, Index end) {
-      for (Index i = begin; i < end; ++i) {
-        for (Index k = R.starts[i]; k < R.starts[i + 1]; ++k) R.own_values[k] *= scale[i];
-      }
-    });
-    levels_.back().P = plan_slices<float>(scaled, executor.threads).build(executor.threads);
-    levels_.back().R = plan_slices<float>(R, executor.threads).build(executor.threads);
-    return Grid{{*coarse, scale}, {}, grid.modes, grid.modes, near_null};
   }
+  grid = {{*coarse, Buffer<double>(coarse->rows)}, {}, modes, modes, made.near_null};
+
+  double* const scale = grid.exact.scale.data();
+  for (Index i = 0; i < coarse->rows; ++i) {
+    const Column* const row = coarse->indices + coarse->starts[i];
+    const Index k =
+        std::lower_bound(row, coarse->indices + coarse->starts[i + 1], i) - coarse->indices;
+    if (!(coarse->values[k] > -1e-4)) throw Breakdown{};
+    scale[i] = 1 / std::sqrt(coarse->own_values[k] = std::max(coarse->values[k], shift_));
+    for (int c = 0; c < modes; ++c) grid.near_null[i * modes + c] /= scale[i];
+  }
+  scale_columns(made.P, scale, executor);
+  if (modes > 1) R = transpose<float>(made.P, 1, executor);
+  executor.ranges(modes == 1 ? R.rows : 0, 4096, [&](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      for (Index k = R.starts[i]; k < R.starts[i + 1]; ++k) R.own_values[k] *= scale[i];
+    }
+  });
+  levels_.back().P = plan_slices<float>(std::exchange(made.P, {}), threads).build(threads);
+  levels_.back().R = plan_slices<float>(R, threads).build(threads);
+  return grid;
 }
 
 void Hierarchy::cycle(std::size_t depth, int threads) {

@@ -28,7 +28,7 @@ class Hierarchy {
     Buffer<float> b, x, work;
   };
 
-  std::optional<Grid> coarsen(const Grid& grid, double radius, const Executor& executor);
+  std::optional<Grid> coarsen(Grid grid, double radius, const Executor& executor);
   void cycle(std::size_t depth, int threads);
 
   double shift_;

@@ -19,6 +19,8 @@ AutomaticPreconditioner::AutomaticPreconditioner(const std::vector<Make>& candid
 }
 
 void AutomaticPreconditioner::update(bool same_pattern) {
+  ++age_;
+  if (impatience_ > 0) --impatience_, ready_ = false;
   stale_ = ready_;
   for (Candidate& candidate : candidates_) {
     if (same_pattern) continue;
@@ -30,6 +32,8 @@ void AutomaticPreconditioner::update(bool same_pattern) {
 // Returns false, and rejects it, if it does not suit the matrix or the memory.
 bool AutomaticPreconditioner::set_up(Candidate& candidate, const Matrix& A,
                                      const Executor& executor) {
+  // One that did not outlast two updates is not worth keeping for the next few.
+  if (stale_ && age_ <= 2) impatience_ = 12;
   if (&candidate == chosen_) ready_ = false, ++changes;
   bool sound = false;
   try {
@@ -50,7 +54,7 @@ bool AutomaticPreconditioner::set_up(Candidate& candidate, const Matrix& A,
   chosen_ = &candidate;
   name = candidate.M->name;
   ready_ = true, stale_ = false;
-  last_steps_ = fresh_steps_ = wasted_steps_ = 0;
+  last_steps_ = fresh_steps_ = wasted_steps_ = age_ = 0;
   return true;
 }
 

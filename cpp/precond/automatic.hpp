@@ -53,6 +53,8 @@ class AutomaticPreconditioner final : public Preconditioner {
 
   bool stale_ = false;       // whether it is that of an earlier matrix
   double fresh_steps_ = 0;   // of a solve before that
+  Index age_ = 0;            // in updates
+  Index impatience_ = 0;     // updates at which it is to be renewed untried
   double wasted_steps_ = 0;  // beyond those, since then
 };
 

@@ -84,7 +84,7 @@ class Cholesky final : public Preconditioner {
     const double panels = double_ ? pattern().panels.size() : rows / 8;
     return {3e4 + 5.0 * entries + 150.0 * rows,
             5e4 + kSparseFlop * flops + 2.0 * stored + 300 * panels,
-            (0.4 * stored + 30 * panels) * reading + 3.0 * rows, 1.5, 10 * stored};
+            (0.7 * stored + 60 * panels) * reading + 3.0 * rows, 1.5, 10 * stored};
   }
 
  private:

@@ -151,14 +151,13 @@ class IncompleteCholesky final : public Preconditioner {
     if (dense || entries > 2'000'000) return {};
     const double serial =
         plan_ && plan_->middle == rows && Parts::count_for(entries + rows) > 1 ? 2 : 1;
-    // The modified factor needs about the square root of Jacobi's steps; the plain one from a third
-    // down to a twentieth.
+    // The modified factor needs about the square root of Jacobi's steps; the plain one an eighth.
     const double steps = work.jacobi_steps, modified = 3 * std::sqrt(steps);
     return {1.0 * entries, 5e4 + serial * (11.0 * entries + 50.0 * rows),
             serial * (0.36 * entries + 3.0 * rows),
-            !plan_             ? std::min(modified, steps / 3)
+            !plan_             ? std::min(modified, steps / 8)
             : plan_->diffusion ? modified
-                               : steps / 3,
+                               : steps / 8,
             10.0 * entries + 70.0 * rows};
   }
 

@@ -9,6 +9,12 @@
 
 namespace conjgrad {
 
+// The step itself if it fits; or else toward the further bound, and no further than that.
+inline double inward(double coordinate, double step, double lower, double upper) {
+  const double above = upper - coordinate, below = coordinate - lower;
+  return step <= above || above >= below ? std::min(step, above) : -std::min(step, below);
+}
+
 class Differences {
  public:
   // With `single`, the function sees x rounded to float32.
@@ -41,10 +47,8 @@ class Differences {
   // Whether it may take this many more calls.
   bool affords(Index calls) const { return budget_.values_left() >= reserved_ + calls; }
 
-  // The step itself if it fits; or else toward the further bound, and no further than that.
   double inward(double coordinate, double step) const {
-    const double above = upper - coordinate, below = coordinate - lower;
-    return step <= above || above >= below ? std::min(step, above) : -std::min(step, below);
+    return conjgrad::inward(coordinate, step, lower, upper);
   }
 
   // Calls evaluate() with entry j of x moved, and returns the step as it was really taken.

@@ -55,7 +55,12 @@ VectorXd Jacobian::times(const VectorXd& v) const {
   if (dense) return matrix() * v;
   VectorXd out = VectorXd::Zero(rows);
   if (products) return copy_of(products->apply(borrow(v.data()), borrow(out.data())), rows);
-  for_entries(*sparse, [&](Index i, Index j, double entry) { out[i] += entry * v[j]; }, 0, rows);
+  for (Index i = 0; i < rows; ++i) {
+    double sum = 0;
+    for (Index k = sparse->starts[i]; k < sparse->starts[i + 1]; ++k)
+      sum += sparse->values[k] * v[sparse->indices[k]];
+    out[i] = sum;
+  }
   return out;
 }
 

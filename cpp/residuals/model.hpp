@@ -33,12 +33,25 @@ class Model {
   // The calls that a trial and its Jacobian need, at least.
   Index cost() const { return 1 + (differences ? differences->cost() : 0); }
 
+  // Whether the Jacobian rests on the caller's word, for its entries or its pattern.
+  bool trusts_caller() const { return !differences || function.sparsity; }
+
   Trial evaluate(VectorXd x) {
-    for (double& entry : x) entry = function.round(entry);
+    for (Index j = 0; j < x.size(); ++j) x[j] = function.nearest(j, x[j]);
     ++budget_.values;
     VectorXd residuals = as_eigen(function.evaluate(numbers(x)));
     const double cost = loss.cost(residuals);
     return {std::move(x), std::move(residuals), cost};
+  }
+
+  // The move, with each entry cut short at its bound.
+  VectorXd clipped(const VectorXd& x, const VectorXd& move) const {
+    if (!function.bounded()) return move;
+    return move.cwiseMin(as_eigen(function.upper) - x).cwiseMax(as_eigen(function.lower) - x);
+  }
+  // The same, so that it can be taken either way.
+  VectorXd reversible(const VectorXd& x, const VectorXd& move) const {
+    return -clipped(x, -clipped(x, move));
   }
 
   Linearized linearize(Trial at) {

@@ -38,11 +38,20 @@ class Residuals {
     }
   }
 
-  bool single_x = false;       // whether the user sees x rounded to float32
-  bool single_values = false;  // whether the residuals have come in it
+  std::vector<double> lower, upper;    // empty if there are no bounds
+  std::optional<CsrPattern> sparsity;  // of the Jacobian, for differences; its rows are sorted
+  bool central = false;                // whether differences are central throughout
+  bool single_x = false;               // whether the user sees x rounded to float32
+  bool single_values = false;          // whether the residuals have come in it
 
   double epsilon() const { return single_x || single_values ? 0x1p-23 : 0x1p-52; }
-  double round(double x) const { return single_x ? static_cast<float>(x) : x; }
+  bool bounded() const { return !lower.empty(); }
+  double least(Index j) const { return bounded() ? lower[j] : -kInfinity; }
+  double most(Index j) const { return bounded() ? upper[j] : kInfinity; }
+  // The nearest value that parameter j can take.
+  double nearest(Index j, double x) const {
+    return std::clamp<double>(single_x ? static_cast<float>(x) : x, least(j), most(j));
+  }
 };
 
 enum class RobustLoss { linear, huber, soft_l1, cauchy };

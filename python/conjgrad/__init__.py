@@ -10,7 +10,9 @@ from conjgrad._base.results import (
     Status,
 )
 from conjgrad._fit.least_squares import least_squares
+from conjgrad._fit.many import ManyFitsResult, fit_many
 from conjgrad._fit.result import FitResult
+from conjgrad._linear.lstsq import lstsq
 from conjgrad._linear.preconditioners import Multigrid
 from conjgrad._linear.solve import LinearSystem, solve
 from conjgrad._minimize.check_gradient import GradientReport, check_gradient
@@ -38,6 +40,7 @@ __all__ = [
     "History",
     "LineResult",
     "LinearSystem",
+    "ManyFitsResult",
     "Multigrid",
     "Network",
     "NetworkObjective",
@@ -48,8 +51,10 @@ __all__ = [
     "Status",
     "SteepestDescent",
     "check_gradient",
+    "fit_many",
     "least_squares",
     "line_minimize",
+    "lstsq",
     "minimize",
     "solve",
 ]

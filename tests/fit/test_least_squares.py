@@ -175,7 +175,7 @@ def test_errors_are_undefined_with_no_residual_to_spare():
 def test_a_huge_covariance_is_refused():
     fit = least_squares(lambda x: x - 1, np.zeros(6000), jac=lambda x: sparse.eye_array(6000))
     with pytest.raises(ValueError, match="5,000 parameters"):
-        fit.stderr  # noqa: B018
+        fit.covariance  # noqa: B018
 
 
 def test_residuals_and_parameters_keep_their_shapes():

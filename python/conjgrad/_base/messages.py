@@ -43,7 +43,7 @@ _FIT_MESSAGES = _MESSAGES | frozendict(
     "a minimum: the residuals are noisy or not smooth here, or do not respond to the parameters. "
     "Try another start, an exact Jacobian, or float64.",
     GRADIENT_MISMATCH=f"The Jacobian disagrees with the residuals, {_AT}: they do not change as "
-    "it says. Compare it with result.jac from a run with jac=None.",
+    "it says. Compare it with result.jac from a run with no jac or jac_sparsity.",
 )
 
 
@@ -119,3 +119,10 @@ def explain_solve(status: Status, nit: int, residual: float, tolerance: float, r
     if status == Status.CONVERGED and nit == 0:
         return message + " The start already passed, so no step was taken."
     return message
+
+
+def explain_lstsq(status: Status, nit: int, residual: float, tolerance: float) -> str:
+    if status == Status.CONVERGED:
+        return f"Converged after {nit} steps, to a least residual of {residual:.6g}."
+    reason = _SOLVE_MESSAGES[status.name].replace(_SHORT, "The residual is {residual:.6g}.")
+    return reason.replace("use a preconditioner", "damp").format(residual=residual, nit=nit)

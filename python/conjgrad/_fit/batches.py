@@ -9,11 +9,14 @@ lazy from scipy.sparse.linalg import LinearOperator, aslinearoperator
 from conjgrad._base.arguments import Array
 from conjgrad._base.extension import core
 from conjgrad._base.sparse import is_sparse
-from conjgrad._fit.jacobians import MOST_KEPT, for_core
+from conjgrad._fit.jacobians import MOST_KEPT, Pattern, for_core
 
 
 class Batches:
     """Takes in one batch of rows after another, all at the same point."""
+
+    def __init__(self, pattern: Pattern | None) -> None:
+        self._pattern = pattern
 
     def add(
         self, first: bool, residuals: Array, jacobian: Any, accuracy: Array, factors: Array | None
@@ -23,8 +26,9 @@ class Batches:
             self._jacobians: list[Any] = []
             self._accuracies: list[Array] = []
             self._entries, self._reduced = 0, False
+        jacobian = self._pattern.filled(jacobian) if self._pattern else jacobian
         self._residuals.append(residuals)
-        self._jacobians.append(jacobian if factors is None else _scale_rows(jacobian, factors))
+        self._jacobians.append(jacobian if factors is None else scale_rows(jacobian, factors))
         self._accuracies.append(accuracy)
         # Batches are there to save memory, so a Jacobian that outgrows them is reduced to its R.
         self._entries += jacobian.size if isinstance(jacobian, np.ndarray) else 0
@@ -54,7 +58,7 @@ def _triangle(jacobian: Any) -> Array:
     return core.triangular_factor(for_core(jacobian)).reshape(jacobian.shape[1], -1).T
 
 
-def _scale_rows(jacobian: Any, factors: Array) -> Any:
+def scale_rows(jacobian: Any, factors: Array) -> Any:
     if isinstance(jacobian, np.ndarray):
         return factors[:, np.newaxis] * jacobian
     diagonal = sparse.diags_array(factors)

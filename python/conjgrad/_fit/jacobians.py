@@ -4,11 +4,47 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
 
-from conjgrad._base.arguments import Array, numeric_array, plain_array, real_array
+from conjgrad._base.arguments import Array, choice, numeric_array, plain_array, real_array
 from conjgrad._base.sparse import checked_csr, is_sparse
 
 MOST_KEPT = 2**22  # entries of a dense Jacobian that a result keeps where it need not
+
+
+def as_function(jac: Any) -> tuple[Callable[..., Any] | None, bool]:
+    """None for differences; and whether those must be central throughout."""
+    if isinstance(jac, str):
+        return None, choice(jac, "jac", ("2-point", "3-point")) == "3-point"
+    if jac is None or (callable(jac) and not hasattr(jac, "matvec")):
+        return jac, False
+    if not (hasattr(jac, "shape") or isinstance(jac, list | tuple)):
+        raise TypeError(
+            f"jac must be callable or None, or a constant matrix, not {type(jac).__name__}"
+        )
+    return lambda *_: jac, False
+
+
+class Pattern:
+    """A Jacobian's nonzeros. Those that a sparse matrix stores count, even if they are 0."""
+
+    def __init__(self, given: Any, columns: int) -> None:
+        array = given if is_sparse(given) else np.atleast_2d(numeric_array(given, "jac_sparsity"))
+        if array.ndim != 2 or array.shape[1] != columns:
+            raise ValueError(
+                f"jac_sparsity must have shape (residuals, {columns}), not {array.shape}"
+            )
+        matrix = (
+            checked_csr(array, "jac_sparsity").copy()
+            if is_sparse(array)
+            else sparse.csr_array(array != 0)
+        )
+        matrix.sum_duplicates()
+        self._shape = matrix.shape
+        self.rows = plain_array(matrix.indptr, np.int64), plain_array(matrix.indices, np.int32)
+
+    def filled(self, values: Array) -> Any:
+        return sparse.csr_array((values, *self.rows[::-1]), self._shape)
 
 
 class Converter:

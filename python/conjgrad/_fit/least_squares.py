@@ -1,17 +1,20 @@
 """`least_squares`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from conjgrad._base import arguments
 from conjgrad._base.arguments import Seed, choice, finite, flag, number, real_array
+from conjgrad._base.bounds import as_box
 from conjgrad._base.data import Data
 from conjgrad._base.extension import core
 from conjgrad._base.messages import explain
 from conjgrad._base.results import State
+from conjgrad._base.trees import Tree
 from conjgrad._fit import jacobians
 from conjgrad._fit.batches import Batches
 from conjgrad._fit.result import FitResult
@@ -22,11 +25,13 @@ from conjgrad._spaces.observers import DESCENT, GAUSS_NEWTON, Observers
 
 def least_squares(
     fun: Callable[..., ArrayLike],
-    x0: ArrayLike,
+    x0: ArrayLike | Mapping[Any, Any],
     *,
     data: tuple[Any, ...] = (),
     args: tuple[Any, ...] = (),
-    jac: Callable[..., Any] | None = None,
+    jac: Any = None,
+    jac_sparsity: Any = None,
+    bounds: Any = None,
     method: str | GaussNewton | Method = "gauss-newton",
     loss: str = "linear",
     f_scale: float = 1.0,
@@ -53,7 +58,12 @@ def least_squares(
         cut to the batch.
     jac
         Takes the same arguments, and returns an array, sparse matrix or LinearOperator with a row
-        for each residual and a column for each parameter. None means finite differences.
+        for each residual and a column for each parameter. It may also be a constant one. None,
+        "2-point" and "3-point" mean finite differences.
+    jac_sparsity
+        The Jacobian's pattern, which lets differences move many parameters in one call.
+    bounds
+        As in `minimize`. Equal bounds fix a parameter, which then takes no degree of freedom.
     method
         "gauss-newton", or any method of `minimize`.
     loss, f_scale
@@ -69,8 +79,16 @@ def least_squares(
     gradient as `jac`; with batches, they see a batch's mean of each.
     """
     arguments.check_callable(fun, "fun")
-    arguments.check_callable(jac, "jac", optional=True)
+    tree = Tree(x0) if isinstance(x0, Mapping) else None
+    jac, central = jacobians.as_function(jac)
+    if tree:
+        fun, jac = tree.taking(fun), tree.taking(jac, tree.columns)
+        x0, bounds, callback = tree.start, tree.bounds(bounds), tree.observing(callback)
     x = finite(real_array(x0, "x0"), "x0")
+    box = as_box(bounds, x)
+    pattern = None if jac or jac_sparsity is None else jacobians.Pattern(jac_sparsity, x.size)
+    if pattern and batch_size is not None:
+        raise ValueError("jac_sparsity is not offered with batch_size")
     rows = Data(data, args)
     chosen = None if is_gauss_newton(method) else as_method(method, "gauss-newton")
     absolute = flag(absolute_sigma, "absolute_sigma")
@@ -81,18 +99,20 @@ def least_squares(
         **observers.options,
         "observer": observers.observer,
         "method": for_core(chosen) if chosen else None,
-        "loss": core.RobustLoss[choice(loss, "loss", core.RobustLoss.__members__)],
-        "f_scale": number(f_scale, "f_scale", positive=True, below=math.inf),
+        **loss_options(loss, f_scale),
+        "bounds": box,
+        "central": central,
+        "sparsity": pattern and pattern.rows,
     }
     convert = jacobians.Converter(jac)
     source = fun, None if jac is None else convert.jacobian, rows.whole, rows.cut, convert.residuals
-    gathered = Batches()
+    gathered = Batches(pattern)
     with observers:
         outcome = core.least_squares(
             x, source, settings, {"threads": arguments.thread_count(threads)}, gathered.add
         )
     jacobian, root = gathered.jacobian_or_root()
-    return FitResult._of(
+    result = FitResult._of(
         outcome,
         explain(outcome, settings["gtol"], fit=True),
         fun=gathered.residuals(rows.rows),
@@ -103,4 +123,13 @@ def least_squares(
         absolute_sigma=absolute,
         _jac_accuracy=gathered.accuracy(),
         _jac_root=root,
+        _fixed=None if box is None else np.broadcast_to(box[0] == box[1], x.shape).flatten(),
     )
+    return tree.restore(result, "grad") if tree else result
+
+
+def loss_options(loss: object, f_scale: object) -> dict[str, Any]:
+    return {
+        "loss": core.RobustLoss[choice(loss, "loss", core.RobustLoss.__members__)],
+        "f_scale": number(f_scale, "f_scale", positive=True, below=math.inf),
+    }

@@ -1,5 +1,6 @@
 """`solve` and `LinearSystem`."""
 
+import functools
 import os
 import threading
 import time
@@ -76,7 +77,7 @@ def solve(
     """
     with join(comm) as ranks:
         observers = Observers(SOLVE, callback, history, progress)
-        began, settings = time.perf_counter(), _settings(method, rtol, atol, maxiter, maxtime)
+        began, settings = time.perf_counter(), solve_settings(method, rtol, atol, maxiter, maxtime)
         system = as_system(A, preconditioner, sliced=ranks.sliced)
         return _solve(system, b, x0, settings, began, threads, observers, ranks)
 
@@ -151,7 +152,7 @@ class LinearSystem:
     ) -> SolveResult:
         """Solve Ax = b. See `conjgrad.solve`."""
         observers = Observers(SOLVE, callback, history, progress)
-        began, settings = time.perf_counter(), _settings(method, rtol, atol, maxiter, maxtime)
+        began, settings = time.perf_counter(), solve_settings(method, rtol, atol, maxiter, maxtime)
         with self._lock:
             return _solve(self._system, b, x0, settings, began, threads, observers, Alone())
 
@@ -168,7 +169,7 @@ def _unlock_systems() -> None:
 os.register_at_fork(after_in_child=_unlock_systems)
 
 
-def _settings(
+def solve_settings(
     method: object, rtol: object, atol: object, maxiter: object, maxtime: object
 ) -> dict[str, Any]:
     return {
@@ -227,18 +228,26 @@ def _solve(
             *system.for_core(rhs), rows, columns, starts, settings, placement
         )
 
+    explain = functools.partial(explain_solve, row=system.bad_diagonal(rhs))
+    return result_of(outcomes, width is not None, system.name_of(used), explain, observers)
+
+
+def result_of(
+    outcomes: list[tuple[Any, ...]], several: bool, name: str | None,
+    explain: Callable[[Status, int, float, float], str], observers: Observers,
+) -> SolveResult:  # fmt: skip
     statuses, xs, nits, norms, tolerances, conditions, records = zip(*outcomes, strict=True)
     failed = [k for k, status in enumerate(statuses) if status]  # 0 is CONVERGED
     k = failed[0] if failed else nits.index(max(nits))
-    status, name = Status(statuses[k]), system.name_of(used)
-    message = explain_solve(status, nits[k], norms[k], tolerances[k], system.bad_diagonal(rhs))
-    if width is None:
+    status = Status(statuses[k])
+    message = explain(status, nits[k], norms[k], tolerances[k])
+    if not several:
         history = observers.history(records[0])
         return SolveResult(status, message, xs[0], nits[0], norms[0], conditions[0], name, history)
     return SolveResult(
         status,
-        f"{width - len(failed)} of {width} columns converged. Column {k}: {message}",
-        (namespace(rhs).stack(xs) if is_foreign(rhs) else np.array(xs)).T,
+        f"{len(xs) - len(failed)} of {len(xs)} columns converged. Column {k}: {message}",
+        (namespace(xs[0]).stack(xs) if is_foreign(xs[0]) else np.array(xs)).T,
         np.array(nits),
         np.array(norms),
         np.array(conditions),

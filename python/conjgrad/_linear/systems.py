@@ -35,6 +35,7 @@ def as_system(A: Any, preconditioner: Any, *, sliced: bool = False) -> System:
 class System:
     """An operator, known only by its products."""
 
+    dtype: Any
     _OFFERED: tuple[str, ...] = ("auto",)
     _WHY_NOT = "needs A's entries, but A is an operator"
 

@@ -1,6 +1,6 @@
 """`minimize` and `line_minimize`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +11,8 @@ from conjgrad._base.bounds import Box, as_box
 from conjgrad._base.extension import core
 from conjgrad._base.messages import explain, explain_line
 from conjgrad._base.results import LineResult, Result, State, Status
+from conjgrad._base.returns import as_pair, as_value
+from conjgrad._base.trees import Tree
 from conjgrad._minimize import methods, options
 from conjgrad._minimize.methods import Method
 from conjgrad._minimize.objective import Jac, Objective
@@ -21,7 +23,7 @@ from conjgrad._spaces.ranks import Alone, join
 
 def minimize(
     fun: Callable[..., Any],
-    x0: ArrayLike,
+    x0: ArrayLike | Mapping[Any, Any],
     *,
     args: tuple[Any, ...] = (),
     jac: Jac = None,
@@ -53,7 +55,8 @@ def minimize(
         return NaN or inf outside its domain.
     x0
         The start, of any shape, which x keeps. float32 stays float32; the rest becomes float64.
-        A PyTorch or CuPy array stays on its device.
+        A PyTorch or CuPy array stays on its device. With a dict of numbers or arrays, or of such
+        dicts, x and the gradient have that form, and each side of `bounds` may too.
     jac
         True if `fun` returns ``(value, gradient)``; a callable ``jac(x, *args)``; or None for
         finite differences.
@@ -94,6 +97,11 @@ def minimize(
         the value and its slice of the gradient.
     """
     with join(comm, fun) as ranks:
+        tree = Tree(x0) if isinstance(x0, Mapping) else None
+        if tree:
+            _refuse_with("a dict for x0", comm=ranks.together)
+            fun, jac, preconditioner = _on_vectors(tree, fun, jac, preconditioner)
+            x0, bounds, callback = tree.start, tree.bounds(bounds), tree.observing(callback)
         fun, jac = ranks.share_of(fun, jac)
         objective = Objective(fun, jac, args, data)
         observers = Observers(DESCENT, callback, history, progress)
@@ -120,7 +128,23 @@ def minimize(
             minimizer.start()
             outcome = minimizer.finish(minimizer.run(settings))
     record = observers.history(outcome["history"])
-    return Result._of(outcome, explain(outcome, settings["gtol"]), history=record)
+    result = Result._of(outcome, explain(outcome, settings["gtol"]), history=record)
+    return tree.restore(result, "jac") if tree else result
+
+
+def _on_vectors(tree: Tree, fun: Any, jac: Any, preconditioner: Any) -> tuple[Any, Any, Any]:
+    def gradient(returned: Any) -> Array:
+        return tree.flatten(returned, "the gradient")
+
+    def pair(returned: Any) -> tuple[Any, Array]:
+        value, slopes = as_pair(returned)
+        return value, gradient(slopes) if np.isfinite(as_value(value)) else slopes
+
+    return (
+        tree.taking(fun, pair) if jac and not callable(jac) else tree.taking(fun),
+        tree.taking(jac, gradient),
+        tree.taking(preconditioner, lambda z: tree.flatten(z, "the preconditioner's result")),
+    )
 
 
 def _start(

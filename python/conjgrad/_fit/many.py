@@ -1,0 +1,157 @@
+"""`fit_many`."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from conjgrad._base.arguments import (
+    Array,
+    check_callable,
+    finite,
+    flag,
+    numeric_array,
+    plain_array,
+    real_array,
+    thread_count,
+)
+from conjgrad._base.bounds import as_box
+from conjgrad._base.data import Data
+from conjgrad._base.extension import core
+from conjgrad._base.results import Status
+from conjgrad._base.trees import Tree
+from conjgrad._fit.least_squares import loss_options
+from conjgrad._minimize import options
+
+
+@dataclass(eq=False, repr=False)
+class ManyFitsResult:
+    """The ends of independent fits. Each array has a row for each; `status` holds codes."""
+
+    x: Array
+    stderr: Array
+    cost: Array
+    status: Array
+    nit: Array
+    nfev: Array
+
+    @property
+    def success(self) -> bool:
+        """Of all of them."""
+        return not self.status.any()
+
+    @property
+    def message(self) -> str:
+        counts = Counter(self.status.tolist()).most_common()
+        return ", ".join(f"{count:,} {Status(code)}" for code, count in counts)
+
+    def __repr__(self) -> str:
+        return f"ManyFitsResult({self.message})"
+
+
+def fit_many(
+    fun: Callable[..., ArrayLike],
+    x0: ArrayLike | Mapping[Any, Any],
+    *,
+    data: tuple[Any, ...] = (),
+    args: tuple[Any, ...] = (),
+    jac: Callable[..., Any] | None = None,
+    bounds: Any = None,
+    loss: str = "linear",
+    f_scale: float = 1.0,
+    absolute_sigma: bool = False,
+    gtol: float | None = None,
+    maxiter: int | None = None,
+    maxfev: int | None = None,
+    maxtime: float | None = None,
+    threads: int | None = None,
+) -> ManyFitsResult:
+    """Make k independent fits of one model, each by the steps of `least_squares`.
+
+    Parameters
+    ----------
+    fun
+        ``fun(x, *rows, *args)`` gets the parameters of some of the fits, a row each, with their
+        rows of each array in `data`. It returns a row of residuals for each.
+    x0
+        Of shape (k, n), or a dict of arrays that each have k rows.
+    jac
+        Takes the same arguments, and returns an array of shape (fits, residuals, n).
+    bounds
+        ``(lower, upper)``, each broadcast to x0.
+    maxiter, maxfev, maxtime
+        The first two limit each fit, and the last all of them.
+
+    The rest are as in `least_squares`. A fit whose start gives NaN ends as NOT_FINITE.
+    """
+    check_callable(fun, "fun")
+    check_callable(jac, "jac", optional=True)
+    tree = None
+    if isinstance(x0, Mapping):
+        tree = Tree(x0, rows=True)
+        fun, x0, bounds = tree.taking(fun), tree.start, tree.bounds(bounds)
+        jac = tree.taking(jac, tree.columns)
+    x = finite(real_array(x0, "x0"), "x0")
+    rows = Data(data, args)
+    if x.ndim != 2 or rows.rows not in (None, len(x)):
+        count = "k" if rows.rows is None else rows.rows
+        raise ValueError(
+            f"x0 must have a row for each fit, and so shape ({count}, n), not {x.shape}"
+        )
+    box = as_box(bounds, x)
+    sides = [np.broadcast_to(side, x.shape) for side in box] if box else [np.empty(0)] * 2
+    settings = options.limits(gtol, maxiter, maxfev, maxtime, None) | loss_options(loss, f_scale)
+    settings |= {
+        "absolute_sigma": flag(absolute_sigma, "absolute_sigma"),
+        "single": x.dtype == np.float32,
+    }
+    point, errors, *others = core.fit_many(
+        _Blocks(fun, "fun", rows, x),
+        jac and _Blocks(jac, "jac", rows, x),
+        [plain_array(array, np.float64) for array in (x, *sides)],
+        settings,
+        {"threads": thread_count(threads)},
+    )
+    shaped: list[Any] = [point.reshape(x.shape).astype(x.dtype), errors.reshape(x.shape)]
+    return ManyFitsResult(*(map(tree.unflatten, shaped) if tree else shaped), *others)
+
+
+class _Blocks:
+    """Calls the user's function for the core, on a block of fits."""
+
+    def __init__(self, function: Callable[..., Any], name: str, rows: Data, x0: Array) -> None:
+        self._function, self._name, self._rows = function, name, rows
+        self._size, self._dtype, self._length = x0.shape[1], x0.dtype, 0
+
+    def __call__(self, fits: Array, x: Array, tentative: bool) -> tuple[Array, bool]:
+        points = x.reshape(len(fits), -1).astype(self._dtype, copy=False)
+        if not tentative:
+            return self._evaluate(fits, points)
+        with contextlib.suppress(Exception), np.errstate(all="ignore"):
+            return self._evaluate(fits, points.copy())
+        # The model may refuse a start of ours, which must not spoil the others.
+        if len(fits) == 1:
+            return np.full((1, self._length), np.nan), False
+        return np.vstack([self(fits[[k]], point, True)[0] for k, point in enumerate(points)]), False
+
+    def _evaluate(self, fits: Array, points: Array) -> tuple[Array, bool]:
+        array = numeric_array(
+            self._function(points, *self._rows.cut(fits)), f"{self._name}'s result"
+        )
+        jacobian = self._name == "jac"
+        if array.dtype.kind == "c":
+            raise TypeError(f"{self._name} returned complex numbers")
+        if array.shape[:1] != fits.shape or (
+            jacobian and (array.ndim < 3 or array.shape[-1] != self._size)
+        ):
+            wanted = f"({len(fits)}, residuals{f', {self._size}' * jacobian})"
+            raise ValueError(
+                f"{self._name} must return shape {wanted} for these fits, not {array.shape}"
+            )
+        by_columns = np.moveaxis(array, -1, 1) if jacobian else array
+        self._length = self._length or array[0].size
+        return plain_array(by_columns, np.float64).reshape(len(fits), -1), array.dtype.char in "ef"
