@@ -56,7 +56,8 @@ add_part(logic OPTIONS -O2 SOURCES
   base/*.cpp vector/space.cpp krylov/*.cpp linesearch/*.cpp problem/*.cpp
   verify/*.cpp minimize/*.cpp stochastic/*.cpp network/network.cpp api/*.cpp)
 add_part(setup OPTIONS -O2 -ftree-vectorize -fvect-cost-model=dynamic SOURCES
-  dense/dispatch.cpp matrix/matrix.cpp matrix/real_form.cpp matrix/normal_equations.cpp cholesky/*.cpp precond/*.cpp)
+  dense/dispatch.cpp matrix/matrix.cpp matrix/real_form.cpp matrix/normal_equations.cpp
+  cholesky/*.cpp precond/*.cpp hessian/*.cpp)
 add_part(multigrid SOURCES multigrid/*.cpp)
 foreach(isa ${wide_sets})
   add_part(dense_${isa} SOURCES dense/kernels.cpp OPTIONS ${flags_${isa}} -DCONJGRAD_ISA=${isa}

@@ -18,9 +18,11 @@ struct Entry {
   }
 
 const std::array kDirections{
+    ENTRY(MakeDirection, "auto", automatic_direction),
     ENTRY(MakeDirection, "cg", conjugate_gradient),
     ENTRY(MakeDirection, "sd", steepest_descent),
     ENTRY(MakeDirection, "lbfgs", lbfgs),
+    ENTRY(MakeDirection, "bfgs", self_scaled_broyden),
 };
 
 const std::array kPreconditioners{
@@ -60,8 +62,6 @@ std::vector<std::string_view> names_of(const auto& entries,
 
 }  // namespace
 
-MakeDirection named_beta, lbfgs;
-
 // With no beta it is L-BFGS on three steps; or on more while they fit in 64 KB, and so cost less
 // than a call into Python.
 std::unique_ptr<Direction> conjugate_gradient(Iterate& here, const DirectionOptions& options) {
@@ -71,17 +71,37 @@ std::unique_ptr<Direction> conjugate_gradient(Iterate& here, const DirectionOpti
   return lbfgs(here, {options.preconditioner, options.restarts, {}, memory});
 }
 
+// CG, which on a large run looks for the Hessian's structure.
+std::unique_ptr<Direction> automatic_direction(Iterate& here, const DirectionOptions& options) {
+  const Index size = here.space.size();
+  const bool plain = options.hessian || options.sparsity || options.preconditioner ||
+                     here.space.host_threads() == 0;
+  auto cg = conjugate_gradient(here, options);
+  const bool may_look = !plain && size > 1000 && size <= std::numeric_limits<Column>::max() &&
+                        here.objective.gradient_source() == Gradient::given;
+  return may_look ? newton(here, options, std::move(cg)) : std::move(cg);
+}
+
 std::vector<std::string_view> direction_names() { return names_of(kDirections); }
 std::vector<std::string_view> preconditioner_names() {
   return names_of(kPreconditioners, {"auto"});
 }
 
-std::unique_ptr<Direction> make_direction(const Method& method, Iterate& here,
+std::unique_ptr<Direction> make_direction(const Options& options, Iterate& here,
                                           VectorFunction preconditioner) {
-  const Restarts restarts{std::max<Index>(method.restart, 0),
-                          method.restart == Method::kAutomatic && method.name == "cg"};
-  return find(kDirections, method.name, "method")
-      .function(here, {std::move(preconditioner), restarts, method.beta, method.memory});
+  const Method method = options.method.value_or(Method{});
+  const bool cg = method.name == "cg" || method.name == "auto";
+  const DirectionOptions settings{
+      .preconditioner = std::move(preconditioner),
+      .restarts = {std::max<Index>(method.restart, 0), method.restart == Method::kAutomatic && cg},
+      .beta = method.beta,
+      .memory = method.name == "lbfgs" ? method.memory : 5,
+      .hessian = options.hessian,
+      .sparsity = options.hessian ? std::nullopt : options.hessian_sparsity,
+      .make_preconditioner = [] { return make_preconditioner("auto"); }};
+  auto plain = find(kDirections, method.name, "method").function(here, settings);
+  return settings.hessian || settings.sparsity ? newton(here, settings, std::move(plain))
+                                               : std::move(plain);
 }
 
 std::unique_ptr<AutomaticPreconditioner> make_preconditioner(std::string_view name,

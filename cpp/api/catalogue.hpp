@@ -8,7 +8,7 @@
 namespace conjgrad {
 
 std::vector<std::string_view> direction_names();
-std::unique_ptr<Direction> make_direction(const Method& method, Iterate& here,
+std::unique_ptr<Direction> make_direction(const Options& options, Iterate& here,
                                           VectorFunction preconditioner);
 
 // The first is "auto", which chooses among the rest.

@@ -127,7 +127,8 @@ class Fitter {
             HostEntries(space_, x).read(),
             HostEntries(space_, origin).read(),
             schedule_.limits.iterations - outcome_.iterations,
-            {loss_, gtol, context_.threads, [] { return make_preconditioner("auto"); }}};
+            {loss_, gtol, context_.threads, [] { return make_preconditioner("auto"); },
+             options_.accept_noise}};
   }
 
   // Adds a batch of rows to the outcome.

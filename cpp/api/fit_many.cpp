@@ -84,6 +84,7 @@ class Slot final : public Residuals {
     };
     Options options = job_.options;
     options.maxtime -= job_.clock.seconds();
+    options.accept_noise = true;  // a pixel with no signal would cost as much as hundreds of others
     if (!problems.lower.empty()) options.bounds = {row_of(problems.lower), row_of(problems.upper)};
     const auto report = [&](const Fit& ended, bool) {
       const std::vector<double> spread = covariance(ended, *this, problems.absolute_sigma, 1);

@@ -2,6 +2,7 @@
 
 #include "api/catalogue.hpp"
 #include "base/pool.hpp"
+#include "hessian/free_variables.hpp"
 #include "problem/differences.hpp"
 #include "problem/distributed.hpp"
 #include "problem/in_batches.hpp"
@@ -44,13 +45,12 @@ Outcome outcome_at(const Iterate& here, Status status) {
 
 Minimizer::Minimizer(Space& space, const MakeObjective& make, const Vector& x0,
                      const Options& options, const Context& context)
-    : method_(options.method.value_or(Method{})),
-      record_(options.history),
+    : options_(options),
+      method_(options.method.value_or(Method{})),
       schedule_(options, space.size()),
-      box_(options.bounds),
       budget_(schedule_.limits, context.interrupt, context.comm),
       objective_(assemble(space, make, budget_, context, schedule_.batches)),
-      here_(space, *objective_, budget_, x0, box_ ? &*box_ : nullptr),
+      here_(space, *objective_, budget_, x0, options.bounds ? &*options_.bounds : nullptr),
       optimizer_(make_optimizer(options)) {}
 
 std::unique_ptr<Optimizer> Minimizer::make_optimizer(const Options& options) {
@@ -60,8 +60,19 @@ std::unique_ptr<Optimizer> Minimizer::make_optimizer(const Options& options) {
     descent.preconditioner = [M, &space = here_.space, spare = here_.space.allocate()](
                                  const Vector& v) { return M->apply(space, v, spare).result; };
   }
+  if (options.hessian || options.hessian_sparsity) {
+    require(method_.name == "auto" || method_.name == "lbfgs" ||
+                (method_.name == "cg" && !method_.beta),
+            R"(the Hessian is for the methods "auto", "cg" and "lbfgs")");
+    require(!options.preconditioner, "give either the Hessian or a preconditioner");
+    require(options.hessian || here_.objective.gradient_source() == Gradient::given,
+            "hess_sparsity needs jac, since it takes differences of the gradient");
+  }
+
   if (!method_.has_rate()) {
-    auto direction = make_direction(method_, here_, descent.preconditioner);
+    if (here_.box && descent.preconditioner && method_.name != "bfgs")
+      descent.preconditioner = on_free_variables(here_, descent.preconditioner);
+    auto direction = make_direction(options, here_, descent.preconditioner);
     return std::make_unique<LineDescent>(here_, descent, std::move(direction), method_.line_search);
   }
   RateOptions rate{method_.rate, method_.momentum, method_.nesterov, method_.decay};
@@ -70,12 +81,14 @@ std::unique_ptr<Optimizer> Minimizer::make_optimizer(const Options& options) {
             "Adam takes no preconditioner: it scales the gradient by itself");
     rate = {method_.rate, method_.beta1, false, method_.decay, {{method_.beta2, method_.epsilon}}};
   }
+  rate.horizon = schedule_.horizon;
   if (!schedule_.batches) return std::make_unique<RateDescent>(here_, descent, rate);
   return std::make_unique<BatchDescent>(here_, descent, rate, *schedule_.batches);
 }
 
 Status Minimizer::run(const Callback& callback) {
-  return observed_run(*optimizer_, budget_, callback, record_, history_,
+  const MemoryReuse reuse;
+  return observed_run(*optimizer_, budget_, callback, options_.history, history_,
                       [&] { return progress(); });
 }
 
@@ -106,21 +119,35 @@ Progress Minimizer::progress() {
           .gradient = [this] { return here_.space.clone(here_.whole_gradient); }};
 }
 
-void Minimizer::serialize(Archive state, Archive exact) {
+void Minimizer::serialize(Archive state, Archive exact, bool position) {
   state.number("iterations", budget_.iterations);
   state.number("evaluations", budget_.values);
   state.number("gradients", budget_.gradients);
+  Archive::expect(std::min({budget_.iterations, budget_.values, budget_.gradients}) >= 0,
+                  "iterations");
   optimizer_->serialize(state, exact);
+  if (position) optimizer_->serialize_position(state, exact);
 }
 
-Checkpoint Minimizer::save() {
+Checkpoint Minimizer::store(bool position) {
   Space& space = here_.space;
   Checkpoint saved{method_.name, space.size(), !is_double(space.epsilon())};
-  serialize({space, saved.state, Archive::Mode::save}, {space, saved.exact, Archive::Mode::save});
+  serialize({space, saved.state, Archive::Mode::save}, {space, saved.exact, Archive::Mode::save},
+            position);
   return saved;
 }
 
-void Minimizer::restore(Checkpoint saved) {
+void Minimizer::resume(Checkpoint checkpoint) {
+  require(options_.maxfev > objective_->cost() * 2,
+          "maxfev is below the calls that resuming may take");
+  budget_.limit({});
+  load(std::move(checkpoint), true);
+  schedule_ = {options_, here_.space.size(), budget_.iterations, budget_.values};
+  budget_.limit(schedule_.limits);
+  optimizer_->resume();
+}
+
+void Minimizer::load(Checkpoint saved, bool position) {
   using Mode = Archive::Mode;
   Space& space = here_.space;
   Archive::expect(saved.method == method_.name, "method");
@@ -128,7 +155,8 @@ void Minimizer::restore(Checkpoint saved) {
   Archive::expect(saved.single != is_double(space.epsilon()), "dtype");
   serialize(
       {space, saved.state, Mode::restore},
-      {space, saved.exact, saved.version == Checkpoint::kVersion ? Mode::restore : Mode::ignore});
+      {space, saved.exact, saved.version == Checkpoint::kVersion ? Mode::restore : Mode::ignore},
+      position);
 }
 
 std::pair<Outcome, double> line_minimize(Space& space, const MakeObjective& make, const Vector& x,

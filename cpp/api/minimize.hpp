@@ -15,9 +15,11 @@ class Minimizer {
   Minimizer(Space& space, const MakeObjective& make, const Vector& x0, const Options& options,
             const Context& context);
 
-  // One of these two comes first.
+  // One of these three comes first. `resume` takes what `checkpoint` gave, and its limits, but for
+  // `epochs`, count from there. `restore` takes what `save` gave.
   void start() { here_.start(); }
-  void restore(Checkpoint checkpoint);
+  void resume(Checkpoint checkpoint);
+  void restore(Checkpoint saved) { load(std::move(saved), false); }
 
   // Steps until an ending. After Status::stopped it may be called again.
   Status run(const Callback& callback = {});
@@ -26,7 +28,11 @@ class Minimizer {
   // Its vectors are the run's own.
   Outcome outcome(Status status);
   Progress progress();
-  Checkpoint save();
+  // During a callback, or after `run` has returned or thrown.
+  Checkpoint checkpoint() { return store(true); }
+
+  // After `finish`, or between epochs with a given rate, for a caller that keeps x itself.
+  Checkpoint save() { return store(false); }
 
   // Begins the counts and the clock anew, with this limit on steps.
   void renew(Index steps) { budget_.renew({.iterations = steps}); }
@@ -35,12 +41,13 @@ class Minimizer {
 
  private:
   std::unique_ptr<Optimizer> make_optimizer(const Options& options);
-  void serialize(Archive state, Archive exact);
+  void serialize(Archive state, Archive exact, bool position);
+  Checkpoint store(bool position);
+  void load(Checkpoint saved, bool position);
 
+  const Options options_;
   const Method method_;
-  const Record record_;
-  const Schedule schedule_;
-  const std::optional<Box> box_;
+  Schedule schedule_;
   Budget budget_;
   std::unique_ptr<Objective> objective_;
   Iterate here_;
@@ -51,6 +58,10 @@ class Minimizer {
 // The nearest minimum along x + step * direction, and that step. The gradient may be null.
 std::pair<Outcome, double> line_minimize(Space& space, const MakeObjective& make, const Vector& x,
                                          const Vector& direction, const Context& context);
+
+// Dense, by differences of the gradient or of the values, on a host space.
+std::vector<double> hessian(Space& space, const MakeObjective& make, const Vector& x,
+                            const Context& context);
 
 struct GradientReport {
   bool ok;

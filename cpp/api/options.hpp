@@ -13,7 +13,7 @@ namespace conjgrad {
 struct Method {
   static constexpr Index kAutomatic = -1;
 
-  std::string name = "cg";  // a direction of the catalogue, "gd" or "adam"
+  std::string name = "auto";  // a direction of the catalogue, "gd" or "adam"
   std::optional<Beta> beta = {};
   LineSearch line_search = LineSearch::automatic;
   Index restart = kAutomatic;  // or the steps between resets; 0 for none
@@ -44,11 +44,13 @@ struct Options {
     return std::clamp<Index>(200 * size, 10'000, 100'000);
   }
 
-  std::optional<Method> method = {};  // CG; or in a fit, Gauss-Newton
+  std::optional<Method> method = {};  // "auto"; or in a fit, Gauss-Newton
   std::optional<Stop> stop = {};      // in place of the default test
   std::optional<Box> bounds = {};
   Preconditioner* preconditioner = nullptr;
-  double max_step = kInfinity;  // of any coordinate
+  HessianFunction hessian = {};
+  std::optional<CsrPattern> hessian_sparsity = {};  // symmetric and sorted, with the diagonal
+  double max_step = kInfinity;                      // of any coordinate
 
   std::optional<Index> maxiter = {};
   std::optional<Index> epochs = {};
@@ -61,6 +63,9 @@ struct Options {
   std::uint64_t seed = 0;
 
   Record history = Record::nothing;
+  bool resumable =
+      false;  // an automatic rate then falls over `epochs`, even if `maxiter` comes first
+  bool accept_noise = false;   // a fit tries no other starts if its residuals look like noise
   bool end_evaluated = false;  // spares a short run the evaluation of an interpolated last point
 };
 

@@ -7,7 +7,8 @@
 namespace conjgrad {
 
 struct Schedule {
-  Schedule(const Options& options, Index size) {
+  // `epochs` is of the whole run. The other limits count from the steps and calls already made.
+  Schedule(const Options& options, Index size, Index steps_made = 0, Index calls_made = 0) {
     std::optional<Index> epochs = options.epochs;
     if (options.batch_size > 0) {
       require(options.rows > 0,
@@ -19,13 +20,15 @@ struct Schedule {
       per_epoch = batches->per_epoch();
       if (!epochs && !options.maxiter) epochs = Options::kEpochs;
     }
-    planned = options.maxiter;
+    if (options.maxiter) planned = after(steps_made, *options.maxiter);
     if (epochs) {
       const Index steps = std::min(*epochs, Limits{}.iterations / per_epoch) * per_epoch;
       by_epochs = !planned || steps <= *planned;
       if (by_epochs) planned = steps;
+      if (options.resumable) horizon = steps;
     }
-    limits = {planned.value_or(Options::default_maxiter(size)), options.maxfev, options.maxtime};
+    limits = {planned.value_or(after(steps_made, Options::default_maxiter(size))),
+              after(calls_made, options.maxfev), options.maxtime};
   }
 
   // A budget counts only steps, and does not know which limit set their number.
@@ -38,6 +41,12 @@ struct Schedule {
   std::optional<Index> planned;  // the limit on steps that the caller set
   bool by_epochs = false;
   Limits limits;
+  Index horizon = 0;  // as in RateOptions
+
+ private:
+  static Index after(Index made, Index more) {
+    return made + std::min(more, Limits{}.iterations - made);
+  }
 };
 
 }  // namespace conjgrad

@@ -81,6 +81,7 @@ inline Options read_options(const py::dict& dict, const Arrays& arrays) {
   read(dict, "shuffle", options.shuffle);
   read(dict, "seed", options.seed);
   read(dict, "history", options.history);
+  read(dict, "resumable", options.resumable);
   read(dict, "end_evaluated", options.end_evaluated);
   return options;
 }

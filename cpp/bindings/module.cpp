@@ -55,6 +55,7 @@ PYBIND11_MODULE(_core, module) {
   module.attr("DIRECTIONS") = direction_names();
   module.attr("PRECONDITIONERS") = preconditioner_names();
   module.attr("MAX_MEMORY") = kMaxMemory;
+  module.attr("MOST_DENSE") = kMostDense;
   module.attr("MOST_COVARIANCE") = kMostCovariance;
   module.def("default_threads", &default_threads);
   register_network(module);

@@ -109,11 +109,29 @@ void backward(const T* panel, Index m, Index k, double* x, int width) {
   width == 1 ? backward_as(panel, m, k, x) : backward_as(panel, m, k, reinterpret_cast<Lanes*>(x));
 }
 
+void update_and_multiply(const TrianglePass& pass, Index begin, Index end, double* Ha, double* Hb) {
+  const double *const u = pass.u, *const v = pass.v, *const a = pass.a, *const b = pass.b;
+  for (Index i = 0; i < end; ++i) Ha[i] = Hb[i] = 0;
+  for (Index i = begin; i < end; ++i) {
+    double* const row = pass.H + i * (i + 1) / 2;
+    const double scale = pass.scale, p = pass.p[i], q = pass.q[i], own_a = a[i], own_b = b[i];
+    row[i] = scale * row[i] + p * u[i] + q * v[i];
+    double sum_a = row[i] * own_a, sum_b = row[i] * own_b;
+#pragma omp simd reduction(+ : sum_a, sum_b)
+    for (Index j = 0; j < i; ++j) {
+      const double entry = row[j] = scale * row[j] + p * u[j] + q * v[j];
+      sum_a += entry * a[j], sum_b += entry * b[j];
+      Ha[j] += entry * own_a, Hb[j] += entry * own_b;
+    }
+    Ha[i] = sum_a, Hb[i] = sum_b;
+  }
+}
+
 }  // namespace
 
 template <class T>
 DenseKernels<T> make_dense_kernels() {
-  return {subtract_product<T>, factor<T>, divide<T>, forward<T>, backward<T>};
+  return {subtract_product<T>, factor<T>, divide<T>, forward<T>, backward<T>, update_and_multiply};
 }
 
 template DenseKernels<float> make_dense_kernels();

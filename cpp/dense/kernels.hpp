@@ -32,6 +32,13 @@ struct PivotRule {
   double negative;  // one below this is a breakdown
 };
 
+// H = scale * H + puᵀ + qvᵀ, and then Ha and Hb, for a symmetric H whose lower rows are packed.
+struct TrianglePass {
+  double* H;
+  double scale;
+  const double *p, *u, *q, *v, *a, *b;
+};
+
 inline constexpr int kSolveWidth = 8;
 
 // A Cholesky factor has the reciprocals of its diagonal in their place.
@@ -46,6 +53,9 @@ struct DenseKernels {
   // top = L⁻¹ top, rest -= B top; and top = L⁻ᵀ (top - Bᵀ rest).
   void (*forward)(const T* panel, Index m, Index k, double* x, int width);
   void (*backward)(const T* panel, Index m, Index k, double* x, int width);
+
+  // On rows [begin, end), whose shares of the products fill `end` entries.
+  void (*update_and_multiply)(const TrianglePass&, Index begin, Index end, double* Ha, double* Hb);
 };
 
 template <class T>

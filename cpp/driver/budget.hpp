@@ -30,6 +30,7 @@ class Budget {
 
   void renew(Limits limits) { *this = Budget(limits, interrupt_, comm_); }
 
+  void limit(Limits limits) { limits_ = limits; }
   const Limits& limits() const { return limits_; }
   double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
   Index values_left() const { return limits_.evaluations - values; }

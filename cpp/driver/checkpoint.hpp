@@ -54,6 +54,10 @@ class Archive {
   void number(const std::string& name, Scalar& field) {
     double value = static_cast<double>(field);
     numbers(name, {&value, 1});
+    if constexpr (!std::is_floating_point_v<Scalar>) {
+      const double most = sizeof(Scalar) == 8 ? 0x1p62 : 0x1p30;
+      expect(value >= (std::is_signed_v<Scalar> ? -most : 0) && value <= most, name);
+    }
     field = static_cast<Scalar>(value);
   }
 

@@ -34,7 +34,8 @@ struct FitOptions {
   std::optional<double> gtol;
   int threads = 1;
   std::function<std::unique_ptr<AutomaticPreconditioner>()> preconditioner =
-      {};  // for large sparse steps
+      {};                     // for large sparse steps
+  bool accept_noise = false;  // try no other starts where the residuals look like noise
 };
 
 // Evaluates x0, and throws std::invalid_argument if anything is not finite there.

@@ -104,7 +104,8 @@ std::pair<Trial, double> GaussNewton::attempt(const Proposal& proposal) {
   const VectorXd error =
       (trial.residuals - here_.residuals).cwiseProduct(weights_) - proposal.change;
   const double misfit = error.norm() / proposal.change.norm();
-  if (!(here_.cost - trial.cost < 0.75 * proposal.gain - cost_noise(rounding_))) {
+  const double poor = iterative_ ? 0.25 : 0.75;  // a second solve is cheap only after QR
+  if (!(here_.cost - trial.cost < poor * proposal.gain - cost_noise(rounding_))) {
     return {trial, misfit};
   }
 

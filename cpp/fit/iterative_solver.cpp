@@ -25,7 +25,13 @@ class IterativeSolver final : public DampedSolver, private LinearOperator {
   }
 
   VectorXd newton() override { return solve(0, kFine); }
-  VectorXd again(const VectorXd&) override { return {}; }
+  VectorXd again(const VectorXd& gradient) override {
+    if (!matrix_ || memory_.assembled_by.lock() != token_) return {};
+    const bool incomplete = incomplete_;
+    VectorXd u = iterate(*matrix_, *memory_.preconditioner, gradient, kRough);
+    incomplete_ = incomplete;
+    return u;
+  }
   bool incomplete() const override { return incomplete_; }
 
  private:
@@ -34,11 +40,12 @@ class IterativeSolver final : public DampedSolver, private LinearOperator {
 
   VectorXd solve(double damping, double tolerance) {
     damping_ = damping;
-    if (formed_) return iterate(*form(), *memory_.preconditioner, tolerance);
+    if (formed_)
+      return iterate(*(matrix_ = form()), *memory_.preconditioner, problem_.gradient, tolerance);
     const auto diagonal = diagonal_.array() + damping;
     const VectorXd inverse = (diagonal > 1e-100).select(diagonal.inverse(), 1);
     DiagonalPreconditioner jacobi(borrow(inverse.data()));
-    return iterate(*this, jacobi, tolerance);
+    return iterate(*this, jacobi, problem_.gradient, tolerance);
   }
 
   std::unique_ptr<Matrix> form() {
@@ -62,12 +69,13 @@ class IterativeSolver final : public DampedSolver, private LinearOperator {
     return Matrix::of(Csr<double>(normal->product), executor_.threads);
   }
 
-  VectorXd iterate(LinearOperator& A, Preconditioner& M, double tolerance) {
+  VectorXd iterate(LinearOperator& A, Preconditioner& M, const VectorXd& gradient,
+                   double tolerance) {
     // A fit takes several steps.
     const auto cg = linear_cg({.space = *space_,
                                .A = A,
                                .M = M,
-                               .b = borrow(problem_.gradient.data()),
+                               .b = borrow(gradient.data()),
                                .rtol = tolerance,
                                .executor = executor_,
                                .columns = 8});
@@ -99,6 +107,7 @@ class IterativeSolver final : public DampedSolver, private LinearOperator {
   const std::unique_ptr<Space> space_;
   const VectorXd diagonal_;  // of the same, undamped
   const std::shared_ptr<int> token_ = std::make_shared<int>();
+  std::unique_ptr<Matrix> matrix_;
   double damping_ = 0;
   bool incomplete_ = false;
 };

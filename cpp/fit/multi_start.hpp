@@ -1,6 +1,7 @@
 // Gauss-Newton, from other starts too if a small fit ends degenerate or cannot be told from that.
 #pragma once
 
+#include <numeric>
 #include <random>
 
 #include "fit/fit.hpp"
@@ -28,6 +29,9 @@ class MultiStart final : public Stepper {
     const bool small = origin_.size() <= kMostParameters &&
                        origin_.size() * fit->residuals().size() <= kMostEntries;
     searching_ = small && !searched_ && doubtful();
+    if (searching_ && options_.accept_noise && ending_ != Status::converged &&
+        is_white(fit->residuals()))
+      return ending_.value_or(Status::degenerate);
     return searching_ ? std::nullopt : ending_;
   }
 
@@ -48,6 +52,14 @@ class MultiStart final : public Stepper {
     const bool lost = status == Status::converged && ended.level && !ended.at_bound &&
                       ended.rank(false) < most_rank_;
     return lost ? Status::degenerate : status;
+  }
+
+  // Whether there are enough of them to tell, and their lag-1 autocorrelation is within three
+  // standard errors of none.
+  static bool is_white(Numbers r) {
+    const double products = std::inner_product(r.begin() + 1, r.end(), r.begin(), 0.0);
+    const double squares = std::inner_product(r.begin(), r.end(), r.begin(), 0.0);
+    return r.size() >= 32 && products * std::sqrt(r.size()) < 3 * squares;
   }
 
   bool doubtful() {

@@ -107,7 +107,7 @@ class ConjugateGradient final : public KrylovMethod {
     curvature *= sign_;
     largest_curvature_ = std::max(largest_curvature_, curvature / dmd_);
     // Rounding in the entries leaves a null direction with a little curvature of either sign.
-    singular_ |= curvature / dmd_ <= std::max(1e-13, epsilon / 4) * largest_curvature_;
+    singular_ |= curvature / dmd_ <= std::max(1e-13, 2 * epsilon) * largest_curvature_;
     if (curvature / dmd_ > epsilon * largest_curvature_ / 4) return std::nullopt;
 
     // With a semidefinite matrix, d·Ad = 0 implies Ad = 0, but for rounding.

@@ -23,6 +23,12 @@ class Optimizer : public Stepper {
   virtual Status finish(Status status) = 0;
   virtual void serialize(Archive& state, Archive& exact) = 0;
 
+  // What more it takes to go on from any ending, such as one within a step or an epoch.
+  virtual void serialize_position(Archive& /*state*/, Archive& /*exact*/) {}
+
+  // After both have been restored.
+  virtual void resume() {}
+
   Vector runaway;  // with Status::no_minimum, the direction toward the infimum
 };
 
@@ -83,6 +89,10 @@ class Descent : public Optimizer {
     failure_ = failure == Status::converged ? std::nullopt : std::optional(failure);
   }
 
+  void resume() final {
+    if (here_.resume()) refresh();
+  }
+
  protected:
   Descent(Iterate& here, DescentOptions options, bool conjugate)
       : here_(here), options_(std::move(options)), convergence_(here, conjugate) {}
@@ -95,6 +105,8 @@ class Descent : public Optimizer {
   virtual void refresh() {}
   // Gives up two vectors to the verifier.
   virtual Workspace workspace() = 0;
+
+  virtual VectorFunction inverse_hessian() { return {}; }
 
   bool succeed(const DirectionStats& stats, double step, const StepProducts& moved,
                double gain_left = kInfinity) {
@@ -152,6 +164,7 @@ class Descent : public Optimizer {
     // A run that is only slow wants the verifier's Newton steps, not its verdict.
     const bool slow = !failure && !promising();
     Neighbourhood around(here_, workspace(), options_.max_move);
+    around.inverse_hessian = inverse_hessian();
     try {
       const Finding finding = verify(around, depth);
       switch (slow ? Finding::better_point : finding) {

@@ -1,7 +1,7 @@
 // The part of line-search descent that chooses where to look.
 #pragma once
 
-#include "matrix/operator.hpp"
+#include "hessian/newton_system.hpp"
 #include "minimize/beta.hpp"
 #include "problem/iterate.hpp"
 #include "verify/neighbourhood.hpp"
@@ -19,12 +19,18 @@ inline double gradient_overlap(double zg, double zy) { return std::abs(zg - zy) 
 inline constexpr double kLostConjugacy = 0.2;
 
 inline constexpr int kMaxMemory = 256;
+inline constexpr Index kMostDense = 20'000;  // variables, for anything that stores a dense Hessian
 
 struct DirectionOptions {
-  VectorFunction preconditioner;  // M⁻¹, if there is one
-  Restarts restarts;
-  std::optional<Beta> beta;  // none for the default of CG
-  int memory;
+  VectorFunction preconditioner = {};  // M⁻¹, if there is one
+  Restarts restarts = {};
+  std::optional<Beta> beta = {};  // none for the default of CG
+  int memory = 0;
+  bool calibrated = false;  // whether M has the Hessian's scale, so that the likeliest step is 1
+
+  HessianFunction hessian = {};
+  std::optional<CsrPattern> sparsity = {};
+  MakeAutomatic make_preconditioner = {};
 };
 
 struct Proposal {
@@ -57,9 +63,18 @@ class Direction {
   // An estimate of f - f*, if the direction's metric gives a better one than raw curvature.
   virtual double gain_left() const { return kInfinity; }
   virtual bool conjugate() const { return true; }
+
+  // A rough one, if it has the Hessian. The verifier's CG then needs far fewer steps.
+  virtual VectorFunction inverse_hessian() { return {}; }
   virtual void serialize(Archive& state, Archive& exact) = 0;
 };
 
 using MakeDirection = std::unique_ptr<Direction>(Iterate&, const DirectionOptions&);
+
+MakeDirection named_beta, lbfgs, self_scaled_broyden;
+
+// It takes the `plain` direction while it has no Hessian, or once that has proved of no use.
+std::unique_ptr<Direction> newton(Iterate& here, const DirectionOptions& options,
+                                  std::unique_ptr<Direction> plain);
 
 }  // namespace conjgrad

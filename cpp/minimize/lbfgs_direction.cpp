@@ -21,11 +21,12 @@ constexpr int kFullUpdateEvery = 4;
 class LbfgsDirection final : public Direction {
  public:
   // A preconditioner takes the place of the learned scaling.
-  LbfgsDirection(Iterate& here, VectorFunction preconditioner, int memory, Restarts restarts)
+  LbfgsDirection(Iterate& here, const DirectionOptions& options, int memory)
       : here_(here),
-        preconditioner_(std::move(preconditioner)),
+        preconditioner_(options.preconditioner),
+        calibrated_(options.calibrated),
         memory_(memory),
-        restarts_(restarts),
+        restarts_(options.restarts),
         directions_(here.space.allocate_together(memory)),
         changes_(here.space.allocate_together(memory)),
         steps_(memory),
@@ -142,7 +143,7 @@ class LbfgsDirection final : public Direction {
     const Vector z = preconditioner_ ? preconditioner_(here_.gradient) : here_.gradient;
     const double old_unit = unit_;
     unit_ = unit_for(preconditioner_ ? here_.space.norm_inf(z) : here_.gradient_norm);
-    scale_ *= old_unit / unit_;
+    scale_ = calibrated_ ? 1 / unit_ : scale_ * (old_unit / unit_);
     return {here_.space.combine(directions_[0], {{{-unit_, &z}}}, here_.gradient), scale_, 0,
             unit_};
   }
@@ -214,8 +215,10 @@ class LbfgsDirection final : public Direction {
 
   Vector apply_preconditioner() {
     Space& space = here_.space;
-    // After a line minimum the scale cannot turn the direction, so it is not worth a call to M⁻¹.
-    if (here_.evaluated || taken_ == 1) {
+    if (calibrated_) {
+      unit_ = scale_ = 1;
+    } else if (here_.evaluated || taken_ == 1) {
+      // After a line minimum the scale cannot turn the direction, so it is not worth a call to M⁻¹.
       const Vector& y = changes_[pairs_ - 1];
       unit_ = unit_for(here_.gradient_norm);
       space.combine(residual_, {{{unit_, &y}}}, y);
@@ -261,6 +264,7 @@ class LbfgsDirection final : public Direction {
 
   Iterate& here_;
   VectorFunction preconditioner_;
+  bool calibrated_;
   int memory_;
   Restarts restarts_;
 
@@ -291,8 +295,7 @@ class LbfgsDirection final : public Direction {
 
 std::unique_ptr<Direction> lbfgs(Iterate& here, const DirectionOptions& options) {
   require(options.memory >= 1 && options.memory <= kMaxMemory, "memory is out of range");
-  return std::make_unique<LbfgsDirection>(here, options.preconditioner, options.memory,
-                                          options.restarts);
+  return std::make_unique<LbfgsDirection>(here, options, options.memory);
 }
 
 }  // namespace conjgrad

@@ -19,7 +19,7 @@ class LineDescent final : public Descent {
         line_search_(line_search) {}
 
   bool descend() override {
-    const Proposal proposal = direction_->propose();
+    const Proposal proposal = pending_ ? *std::exchange(pending_, {}) : direction_->propose();
     if (!(proposal.stats.slope < 0)) return fail(uphill(proposal.stats));
     const Vector direction = direction_->workspace().direction;
     const double likeliest = first_step(proposal),
@@ -29,11 +29,19 @@ class LineDescent final : public Descent {
     line.step = std::clamp(likeliest, line.step, line.max_feasible_step);
     if (!(line.stats.slope < 0)) return fail(Status::precision_limit);
 
-    const Found found = search_along(line);
-    if (found.ending != Ending::found) {
+    Found found{Ending::unaffordable};
+    const auto stay = [&] {
       here_.stay(direction);
-      return fail(here_.diagnose(found.ending));
+      if (found.ending == Ending::unaffordable) pending_ = proposal;
+    };
+    try {
+      found = search_along(line);
+    } catch (...) {
+      stay();
+      throw;
     }
+    if (found.ending != Ending::found) return stay(), fail(here_.diagnose(found.ending));
+
     const double step = found.ratio * found.sample.step;
     const StepProducts moved = here_.advance(direction_->plan(), found.sample, found.ratio);
     shortcut_.record(found.ratio);
@@ -51,10 +59,25 @@ class LineDescent final : public Descent {
     exact.number("step_scale", step_scale_);
   }
 
+  void serialize_position(Archive& /*state*/, Archive& exact) override {
+    bool pending = pending_.has_value();
+    exact.number("proposal", pending);
+    if (!pending) return;
+    auto& [stats, step, beta, unit] = pending_ ? *pending_ : pending_.emplace();
+    exact.number("proposal.slope", stats.slope);
+    exact.number("proposal.square", stats.square);
+    exact.number("proposal.norm_inf", stats.norm_inf);
+    exact.number("proposal.step", step);
+    exact.number("proposal.beta", beta);
+    exact.number("proposal.unit", unit);
+    exact.vector("proposal.d", direction_->workspace().direction);
+  }
+
  private:
-  bool restart() override { return direction_->restart(); }
-  void refresh() override { direction_->refresh(); }
-  Workspace workspace() override { return direction_->lend(); }
+  bool restart() override { return pending_.reset(), direction_->restart(); }
+  void refresh() override { pending_.reset(), direction_->refresh(); }
+  Workspace workspace() override { return pending_.reset(), direction_->lend(); }
+  VectorFunction inverse_hessian() override { return direction_->inverse_hessian(); }
 
   double first_step(const Proposal& proposal) const {
     const bool informed =
@@ -112,6 +135,7 @@ class LineDescent final : public Descent {
   std::unique_ptr<Direction> direction_;
   LineSearch line_search_;
   OneEvaluationRule shortcut_;
+  std::optional<Proposal> pending_;  // whose search was cut short
   double step_scale_ = 1;  // in a box, the projection's step over the direction's own guess
 };
 

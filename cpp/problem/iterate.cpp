@@ -192,6 +192,27 @@ void Iterate::update_noise() {
   noise.cancelled = std::abs(value) < 100 * rounding ? rounding : 0;
 }
 
+bool Iterate::resume() {
+  for (const Vector& point : {x, best_step_ ? x : best_x_})
+    space.place(point, point, 0, point, box);
+  const bool known = evaluated || !best_step_;
+  const auto as_before = [&] {
+    if (!evaluated || objective.gradient_source() != Gradient::given)
+      return objective.value({.x = evaluated_x(), .box = box}, space.allocate()) ==
+             (evaluated ? value : best_value_);
+    const double old_value = value, old_norm = gradient_norm;
+    evaluate_here();
+    return value == old_value && gradient_norm == old_norm;
+  };
+  if (known && as_before()) return false;
+  const double first_value = start_value_;
+  x_norm = space.norm_inf(x);
+  best_value_ = kInfinity;
+  start();
+  start_value_ = std::max(first_value, value);
+  return true;
+}
+
 void Iterate::serialize(Archive& state, Archive& exact) {
   state.vector("x", x);
   state.vector("gradient", gradient);

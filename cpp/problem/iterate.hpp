@@ -95,6 +95,10 @@ class Iterate {
 
   void serialize(Archive& state, Archive& exact);
 
+  // After a restore, checks in one call that the objective and the box are as they were. If not, it
+  // evaluates x, and returns true.
+  bool resume();
+
  private:
   void accept_start();
   void note(double new_value, double step);

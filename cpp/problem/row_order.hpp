@@ -47,6 +47,15 @@ class RowOrder {
   // Between epochs.
   void serialize(Archive& archive) { archive.number("batches.epoch", epoch_); }
 
+  void serialize_position(Archive& archive) {
+    archive.number("batches.rows_taken", taken_);
+    archive.number("batches.counter", counter_);
+    Index rows = options_.rows;
+    archive.number("batches.rows", rows);
+    Archive::expect(rows == options_.rows && taken_ >= 0 && taken_ < rows, "batches.rows");
+    Archive::expect(options_.seed || counter_ == std::uint64_t(taken_), "batches.counter");
+  }
+
  private:
   using Keys = std::array<std::uint64_t, 4>;
 

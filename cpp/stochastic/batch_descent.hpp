@@ -94,6 +94,21 @@ class BatchDescent final : public Optimizer {
     state.number("batches.steps", steps_);
   }
 
+  void serialize_position(Archive& state, Archive& exact) override {
+    here_.serialize(state, exact);
+    order_.serialize_position(state);
+    state.vector("batches.start", start_);
+    state.number("batches.factor", factor_);
+    state.number("batches.taken", taken_);
+    state.number("batches.whole_cost", whole_cost_);
+    state.number("batches.first_gradient_norm", first_gradient_norm_);
+    if (steps_ > 0) state.vector("batches.update", updates_.update());
+    if (automatic_) automatic_->serialize(state);
+  }
+
+  // No verdict may rest on what was stored.
+  void resume() override { here_.evaluated = false; }
+
   // For a caller with its own schedule and stopping rule, which needs no pass over all rows: runs
   // an epoch at `factor` times the rate. Returns the mean of its batches' values; NaN if it failed.
   double run_epoch(double factor) {

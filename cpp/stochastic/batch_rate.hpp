@@ -30,12 +30,22 @@ class BatchRate {
       }
     }
     // The noise in x is proportional to the rate, so that falls to 0 over the run.
-    const double planned = here_.budget.limits().iterations;
+    const double planned = std::max(options_.horizon, here_.budget.limits().iterations);
     const double rate =
         std::min(rate_ * factor * (options_.decay > 0 ? 1 : 1 - steps_ / planned), most);
     rate_squares_ += rate * rate;
     ++steps_;
     return rate;
+  }
+
+  void serialize(Archive& archive) {
+    archive.number("rate", rate_);
+    archive.number("rate.steps", steps_);
+    archive.number("rate.steepest", steepest_);
+    archive.number("rate.curvature_sum", curvature_sum_);
+    archive.number("rate.typical_curvature", typical_curvature_);
+    archive.number("rate.furthest", furthest_);
+    archive.number("rate.squares", rate_squares_);
   }
 
  private:

@@ -21,6 +21,8 @@ struct RateOptions {
   std::optional<AdamOptions> adam = {};
 
   // What the rate is divided by after this many steps.
+  Index horizon = 0;  // the steps over which an automatic rate falls, if they exceed this call's
+
   double slowdown(Index steps) const { return 1 + decay * steps; }
 };
 

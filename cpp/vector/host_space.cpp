@@ -30,10 +30,12 @@ template <class T>
 class HostSpace final : public Space {
  public:
   HostSpace(Index size, int threads, Workers workers, Communicator* comm)
-      : size_(size), comm_(comm), sweep_(size, threads, workers, comm) {}
+      : size_(size), threads_(threads), comm_(comm), sweep_(size, threads, workers, comm) {}
 
   Index size() const override { return comm_ ? comm_->whole_size : size_; }
   double epsilon() const override { return std::numeric_limits<T>::epsilon(); }
+
+  int host_threads() const override { return comm_ ? 0 : threads_; }
 
   Vector allocate() override { return allocate_bytes(size_ * sizeof(T)); }
 
@@ -211,6 +213,7 @@ class HostSpace final : public Space {
 
  private:
   Index size_;
+  int threads_;
   Communicator* comm_;
   Sweep sweep_;
 };

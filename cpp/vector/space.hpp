@@ -53,6 +53,9 @@ class Space {
   virtual Squares update_residual(const Vector& residual, double step, const Vector& product,
                                   const Vector& diagonal);
 
+  // 0 unless a whole vector is an array in this process's memory.
+  virtual int host_threads() const { return 0; }
+
   // Bounds. Unless a space overrides these two, and the box in `place` and `advance`, they throw.
 
   // out = the gradient, but zero where it holds x against a bound.

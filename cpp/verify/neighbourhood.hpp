@@ -2,6 +2,7 @@
 #pragma once
 
 #include "driver/tolerances.hpp"
+#include "matrix/operator.hpp"
 #include "problem/iterate.hpp"
 
 namespace conjgrad {
@@ -37,6 +38,7 @@ class Neighbourhood {
   const Workspace work;
   double max_move;  // what is left of it
 
+  VectorFunction inverse_hessian;  // a rough one, or none
   bool moved = false;
   bool noisy = false;  // whether f has under half of its digits
   Vector runaway;      // with no minimum, the direction toward the infimum
@@ -98,6 +100,19 @@ class Neighbourhood {
     afford();
     const double change = here.value_at(line.direction, step, work.spare) - here.value;
     here.stay(line.direction);
+    // A fall that the rounding of cancelling terms could explain calls for more samples of the
+    // noise.
+    const double terms = line.diagonal * line.own_step * line.own_step;
+    if (change < -noise() && change > -100 * here.epsilon() * terms &&
+        !std::exchange(resampled_, true)) {
+      for (const double share : {1e-4, 2.3e-4, 3.7e-4, 6.1e-4}) {
+        afford();
+        measured_ = std::fmax(
+            measured_,
+            10 * std::abs(here.value_at(line.direction, share * step, work.spare) - here.value));
+        here.stay(line.direction);
+      }
+    }
     const double beyond = std::max(step * step - 4 * line.own_step * line.own_step, 0.0);
     if (std::abs(change) <= noise() + 4 * here.epsilon() * line.diagonal * beyond) return 0;
     return std::isnan(change) ? kInfinity : change;
@@ -216,6 +231,7 @@ class Neighbourhood {
 
   Vector zero_;
   double measured_ = 0;
+  bool resampled_ = false;
 };
 
 }  // namespace conjgrad

@@ -97,8 +97,9 @@ Finding seek_negative_curvature(Neighbourhood& around, Index steps) {
   };
   for (double square = kInfinity; steps > 0; --steps) {
     here.cut(r, {}, least_normal(space.epsilon()));  // without the held variables
-    const double old_square = std::exchange(square, space.dot(r, r));
-    const double norm = space.combine(d, {{{1, &r}, {square / old_square, &d}}}, r).norm_inf;
+    const Vector z = around.inverse_hessian ? around.inverse_hessian(r) : r;
+    const double old_square = std::exchange(square, space.dot(r, z));
+    const double norm = space.combine(d, {{{1, &z}, {square / old_square, &d}}}, r).norm_inf;
     if (!(norm > 0 && std::isfinite(square))) break;
     here.cut(d, {}, length / norm);
     const Sample origin{0, here.value, space.dot(here.whole_gradient, d)};
@@ -120,7 +121,8 @@ Finding seek_evidence(Neighbourhood& around, Depth depth) {
   Iterate& here = around.here;
   Space& space = around.space;
   const Vector& d = around.work.direction;
-  const Index lanczos_steps = std::max<Index>(4, here.budget.gradients / 16);
+  const Index lanczos_steps =
+      around.inverse_hessian ? 3 : std::max<Index>(4, here.budget.gradients / 16);
   around.measure_noise(depth == Depth::complete ? 3 : 2);
 
   // A variable may be far below its natural size, so perturb by δᵢ ∝ xᵢ, and then by δᵢ ∝ ‖x‖∞.

@@ -1,5 +1,7 @@
 """Fast, trustworthy conjugate gradients, on a C++ core."""
 
+lazy from importlib import metadata
+
 from conjgrad._base.results import (
     History,
     LineResult,
@@ -17,7 +19,9 @@ from conjgrad._linear.preconditioners import Multigrid
 from conjgrad._linear.solve import LinearSystem, solve
 from conjgrad._minimize.check_gradient import GradientReport, check_gradient
 from conjgrad._minimize.compiled import Compiled
+from conjgrad._minimize.hessians import hessian
 from conjgrad._minimize.methods import (
+    BFGS,
     CG,
     LBFGS,
     Adam,
@@ -29,6 +33,7 @@ from conjgrad._minimize.minimize import line_minimize, minimize
 from conjgrad._network.network import Network, NetworkObjective
 
 __all__ = [
+    "BFGS",
     "CG",
     "LBFGS",
     "Adam",
@@ -52,6 +57,7 @@ __all__ = [
     "SteepestDescent",
     "check_gradient",
     "fit_many",
+    "hessian",
     "least_squares",
     "line_minimize",
     "lstsq",
@@ -62,3 +68,9 @@ __all__ = [
 # Pickles then name the public module, and outlive any change to the private ones.
 for _name in __all__:
     globals()[_name].__module__ = __name__
+
+
+def __getattr__(name: str) -> str:
+    if name == "__version__":
+        return metadata.version(__name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -69,3 +69,18 @@ def lbfgs_direction(g, pairs, H):
         V = np.eye(g.size) - np.outer(y, s) / (s @ y)
         H = V.T @ H @ V + np.outer(s, s) / (s @ y)
     return -H @ g
+
+
+def self_scaled_broyden(H, s, y):
+    """Al-Baali's update of an inverse Hessian."""
+    Hy = H @ y
+    b, h = s @ np.linalg.solve(H, s) / (y @ s), y @ Hy / (y @ s)
+    a = b * h - 1
+    below, above = min(1, h * (1 - np.sqrt(abs(a) / (1 + a)))), min(1, 1 / b)
+    theta = max((below - 1) / a, min(1 / below, (1 - b) / b))
+    sigma = 1 + a * theta
+    q = abs(sigma) ** (1 / (1 - s.size))
+    tau = min(above * q, sigma) if theta <= 0 else above * min(q, 1 / theta)
+    v = s / (y @ s) - Hy / (y @ Hy)
+    rest = H - np.outer(Hy, Hy) / (y @ Hy) + (1 - theta) / sigma * (y @ Hy) * np.outer(v, v)
+    return rest / tau + np.outer(s, s) / (y @ s)

@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 import numpy as np
@@ -83,7 +83,7 @@ class _Outcome:
         return self.status == Status.CONVERGED
 
     def __repr__(self) -> str:
-        names = ["success", *(field.name for field in fields(self) if field.repr)]
+        names = ["success", *(each.name for each in fields(self) if each.repr)]
         width = max(map(len, names))
         with np.printoptions(threshold=8, edgeitems=3):
             return "\n".join(
@@ -104,6 +104,7 @@ class Result(_Outcome):
     nfev: int
     njev: int
     history: History | None
+    checkpoint: dict[str, Any] | None = field(default=None, repr=False, kw_only=True)
 
     @classmethod
     def _of(cls, outcome: Mapping[str, Any], message: str, **others: Any) -> Self:

@@ -90,7 +90,9 @@ def least_squares(
     if pattern and batch_size is not None:
         raise ValueError("jac_sparsity is not offered with batch_size")
     rows = Data(data, args)
-    chosen = None if is_gauss_newton(method) else as_method(method, "gauss-newton")
+    chosen = (
+        None if method == "auto" or is_gauss_newton(method) else as_method(method, "gauss-newton")
+    )
     absolute = flag(absolute_sigma, "absolute_sigma")
     observers = Observers(DESCENT if chosen else GAUSS_NEWTON, callback, history, progress)
     settings = {

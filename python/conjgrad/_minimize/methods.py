@@ -78,6 +78,14 @@ class LBFGS:
 
 
 @dataclass(frozen=True)
+class BFGS:
+    """A dense inverse Hessian, under the self-scaled Broyden update.
+
+    It takes 4 W² bytes, and up to 20,000 variables.
+    """
+
+
+@dataclass(frozen=True)
 class GradientDescent:
     """Steps of -rate * gradient, plus momentum times the previous update.
 
@@ -154,10 +162,10 @@ class Named:
 
 
 RateMethod = GradientDescent | Adam
-Method = CG | SteepestDescent | LBFGS | RateMethod | Named
+Method = CG | SteepestDescent | LBFGS | BFGS | RateMethod | Named
 
 _KINDS = frozendict[str, type[Any]](
-    cg=CG, sd=SteepestDescent, lbfgs=LBFGS, gd=GradientDescent, adam=Adam
+    cg=CG, sd=SteepestDescent, lbfgs=LBFGS, bfgs=BFGS, gd=GradientDescent, adam=Adam
 )
 _DEFAULTS = frozendict[str, Method](
     {name: Named(name) for name in core.DIRECTIONS}

@@ -11,11 +11,11 @@ from conjgrad._base.bounds import Box, as_box
 from conjgrad._base.extension import core
 from conjgrad._base.messages import explain, explain_line
 from conjgrad._base.results import LineResult, Result, State, Status
-from conjgrad._base.returns import as_pair, as_value
 from conjgrad._base.trees import Tree
-from conjgrad._minimize import methods, options
+from conjgrad._minimize import hessians, methods, options
 from conjgrad._minimize.methods import Method
-from conjgrad._minimize.objective import Jac, Objective
+from conjgrad._minimize.objective import Jac, Objective, on_vectors
+from conjgrad._minimize.resuming import FilePath, Run
 from conjgrad._spaces.device import DeviceSpace, is_foreign, working_array
 from conjgrad._spaces.observers import DESCENT, Observers
 from conjgrad._spaces.ranks import Alone, join
@@ -27,7 +27,9 @@ def minimize(
     *,
     args: tuple[Any, ...] = (),
     jac: Jac = None,
-    method: str | Method = "cg",
+    hess: Callable[..., Any] | None = None,
+    hess_sparsity: Any = None,
+    method: str | Method = "auto",
     bounds: Any = None,
     preconditioner: Callable[[Array], ArrayLike] | None = None,
     max_step: float | None = None,
@@ -43,6 +45,8 @@ def minimize(
     epochs: int | None = None,
     shuffle: bool = True,
     seed: Seed = None,
+    checkpoint: bool | FilePath | None = None,
+    resume: Result | FilePath | None = None,
     threads: int | None = None,
     comm: Any = None,
 ) -> Result:
@@ -60,8 +64,14 @@ def minimize(
     jac
         True if `fun` returns ``(value, gradient)``; a callable ``jac(x, *args)``; or None for
         finite differences.
+    hess
+        ``hess(x, *args)`` returns the Hessian as a dense array, a sparse matrix or an operator. It
+        is called only as often as pays, and may be indefinite or approximate.
+    hess_sparsity
+        The Hessian's pattern, for it to be taken by coloured differences of the gradient.
     method
-        "cg", "sd", "lbfgs", "gd" or "adam", or a value such as ``CG(beta="polak-ribiere")``.
+        "cg", "sd", "lbfgs", "bfgs", "gd" or "adam", or a value such as ``CG(beta="hager-zhang")``.
+        "auto" is "cg", which looks for a banded or stencil Hessian if a large run proves slow.
     bounds
         ``(lower, upper)``, each None or broadcast to x, or SciPy's `Bounds`. `fun` is never called
         outside them, and `gtol` then applies to the projected gradient.
@@ -90,6 +100,12 @@ def minimize(
         A limit on passes over the rows. With batches it defaults to 100, unless `maxiter` is given.
     shuffle, seed
         Whether each epoch takes the rows in a new random order, and the seed of those orders.
+    checkpoint
+        True keeps the solver's state in the result. A path also writes it there, about once a
+        minute and at any ending, Ctrl-C included.
+    resume
+        Such a result or path, to go on from in place of `x0`. `nit` and `nfev` go on counting.
+        `epochs` is for the whole run, and the other limits are for this call.
     threads
         For the vector arithmetic. It does not change the result.
     comm
@@ -100,7 +116,10 @@ def minimize(
         tree = Tree(x0) if isinstance(x0, Mapping) else None
         if tree:
             _refuse_with("a dict for x0", comm=ranks.together)
-            fun, jac, preconditioner = _on_vectors(tree, fun, jac, preconditioner)
+            (fun, jac), hess = on_vectors(tree, fun, jac), tree.taking(hess)
+            preconditioner = tree.taking(
+                preconditioner, lambda z: tree.flatten(z, "the preconditioner's result")
+            )
             x0, bounds, callback = tree.start, tree.bounds(bounds), tree.observing(callback)
         fun, jac = ranks.share_of(fun, jac)
         objective = Objective(fun, jac, args, data)
@@ -110,41 +129,48 @@ def minimize(
         settings = options.limits(gtol, maxiter, maxfev, maxtime, epochs)
         if max_step is not None:
             settings["max_step"] = number(max_step, "max_step", positive=True)
+        run = Run(checkpoint, resume)
         if ranks.together:
-            _refuse_with("MPI", jac=not objective.has_gradient, batch_size=batch_size is not None)
+            _refuse_with(
+                "MPI",
+                jac=not objective.has_gradient,
+                batch_size=batch_size is not None,
+                hess_sparsity=hess_sparsity is not None,
+                hess=hess is not None and not ranks.sliced,
+                path=run.path is not None,
+            )
         x, box, device = _start(objective, x0, bounds, ranks)
-        shared = chosen, settings, preconditioner is None
+        shared = chosen, settings, preconditioner is None, hess is None, resume is None
         ranks.agree(x, shared, box, watched=observers.observer is not None)
 
         settings |= options.batches(objective.rows, batch_size, shuffle, seed) | observers.options
         settings["method"], settings["bounds"] = methods.for_core(chosen), ranks.common_box(box)
         settings["preconditioner"] = preconditioner
         settings["observer"] = ranks.observer(observers.observer)
+        settings |= run.options
+        if hess is not None:
+            settings["hess"] = hessians.function_for_core(
+                hess, objective.args, operator_only=bool(device or ranks.sliced)
+            )
+        elif hess_sparsity is not None:
+            _refuse_with("PyTorch or CuPy arrays", hess_sparsity=device is not None)
+            settings["hess_sparsity"] = hessians.pattern_for_core(hess_sparsity, x.size)
         minimizer = core.Minimizer(
             x, objective.source(), settings, ranks.placement(threads, device)
         )
+        like = x if device else None
         del x  # it may be a converted copy, and the core has its own
         with observers, objective.guard():
-            minimizer.start()
-            outcome = minimizer.finish(minimizer.run(settings))
+            outcome = run.finish(minimizer, settings, like)
+
     record = observers.history(outcome["history"])
-    result = Result._of(outcome, explain(outcome, settings["gtol"]), history=record)
-    return tree.restore(result, "jac") if tree else result
-
-
-def _on_vectors(tree: Tree, fun: Any, jac: Any, preconditioner: Any) -> tuple[Any, Any, Any]:
-    def gradient(returned: Any) -> Array:
-        return tree.flatten(returned, "the gradient")
-
-    def pair(returned: Any) -> tuple[Any, Array]:
-        value, slopes = as_pair(returned)
-        return value, gradient(slopes) if np.isfinite(as_value(value)) else slopes
-
-    return (
-        tree.taking(fun, pair) if jac and not callable(jac) else tree.taking(fun),
-        tree.taking(jac, gradient),
-        tree.taking(preconditioner, lambda z: tree.flatten(z, "the preconditioner's result")),
+    result = Result._of(
+        outcome,
+        explain(outcome, settings["gtol"]),
+        history=record,
+        checkpoint=outcome.get("checkpoint"),
     )
+    return tree.restore(result, "jac") if tree else result
 
 
 def _start(
@@ -163,7 +189,9 @@ def _start(
 
 def _refuse_with(where: str, **asked: bool) -> None:
     for name in (name for name in asked if asked[name]):
-        what = "jac=None (finite differences)" if name == "jac" else name
+        what = {"jac": "jac=None (finite differences)", "path": "a path for checkpoint"}.get(
+            name, name
+        )
         raise ValueError(f"{what} is not offered with {where}")
 
 

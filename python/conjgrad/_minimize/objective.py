@@ -9,6 +9,7 @@ import numpy as np
 from conjgrad._base.arguments import Array, check_callable, finite, real_array
 from conjgrad._base.data import Data
 from conjgrad._base.returns import as_pair, as_value
+from conjgrad._base.trees import Tree
 from conjgrad._minimize.compiled import Compiled, raising_errors
 from conjgrad._network.network import NetworkObjective
 
@@ -24,10 +25,10 @@ class Objective:
         self._fun = fun
         self._jac: _CheckedJac = jac if callable(jac) else True if jac else None
         self._data = Data(data, args)
-        self._args = self._data.whole
+        self.args = self._data.whole
         self.rows = fun._rows if isinstance(fun, NetworkObjective) else self._data.rows
         if isinstance(fun, Compiled | NetworkObjective):
-            if self._args or callable(jac):
+            if self.args or callable(jac):
                 raise ValueError(
                     "a Compiled or network objective takes neither args nor a jac function, nor "
                     "data: it has its own data, and fills in its own gradient"
@@ -55,8 +56,22 @@ class Objective:
     def source(self) -> object:
         if isinstance(self._fun, Compiled | NetworkObjective):
             return self._fun._source()
-        return self._fun, self._jac, self._args, self._data.cut
+        return self._fun, self._jac, self.args, self._data.cut
 
     def value(self, x: Array) -> float:
-        returned = self._fun(x.copy(), *self._args)
+        returned = self._fun(x.copy(), *self.args)
         return as_value(as_pair(returned)[0] if self._jac is True else returned)
+
+
+def on_vectors(tree: Tree, fun: Any, jac: Any) -> tuple[Any, Any]:
+    """Functions of the flat vector, from those of a dict."""
+
+    def gradient(returned: Any) -> Array:
+        return tree.flatten(returned, "the gradient")
+
+    def pair(returned: Any) -> tuple[Any, Array]:
+        value, slopes = as_pair(returned)
+        return value, gradient(slopes) if np.isfinite(as_value(value)) else slopes
+
+    joint = jac and not callable(jac)
+    return tree.taking(fun, pair) if joint else tree.taking(fun), tree.taking(jac, gradient)

@@ -10,16 +10,29 @@ from typing import Any
 import numpy as np
 from scipy.optimize import OptimizeResult, OptimizeWarning
 
-from conjgrad._base.arguments import Array, number
+from conjgrad._base.arguments import Array, count, number
+from conjgrad._base.bounds import as_box
+from conjgrad._base.extension import core
 from conjgrad._base.results import State, Status
+from conjgrad._minimize.methods import LBFGS
 from conjgrad._minimize.minimize import minimize
 from conjgrad._minimize.objective import Objective
 from conjgrad._spaces.ranks import Summed
+from conjgrad.scipy._inverse_hessian import InverseHessian
 
 # Passed on to `minimize`.
-_OWN_OPTIONS = ("method", "preconditioner", "max_step", "maxiter", "maxfev", "maxtime", "threads")
-# They tune SciPy's line search and differences, which adapt by themselves here.
-_NEEDLESS_OPTIONS = ("c1", "c2", "eps", "finite_diff_rel_step", "workers")
+_OWN_OPTIONS = (
+    "method",
+    "hess_sparsity",
+    "preconditioner",
+    "max_step",
+    "maxiter",
+    "maxfev",
+    "maxtime",
+    "threads",
+)
+# They tune SciPy's line search, differences and stopping, which adapt by themselves here.
+_UNUSED_OPTIONS = ("c1", "c2", "maxls", "eps", "finite_diff_rel_step", "ftol", "workers")
 
 # The codes of SciPy's CG. It gives 2 for all other trouble.
 _CODES = frozendict(
@@ -54,20 +67,18 @@ def method(
 ) -> Any:
     """For ``scipy.optimize.minimize(..., method=conjgrad.scipy.method)``.
 
-    It takes the options of SciPy's CG, and `conjgrad.minimize`'s own: method, preconditioner,
-    max_step, maxfev, maxtime and threads. With neither `gtol` nor `tol`, conjgrad's default test
-    applies. In the result, `status` is SciPy's code and `reason` is the `conjgrad.Status`.
+    It takes the options of SciPy's CG, and `conjgrad.minimize`'s own: method, hess_sparsity,
+    preconditioner, max_step, maxfev, maxtime and threads. With neither `gtol` nor `tol`, conjgrad's
+    default test applies. In the result, `status` is SciPy's code and `reason` is conjgrad's.
     """
     if constraints is not None and (not isinstance(constraints, list | tuple) or constraints):
         raise ValueError("conjgrad handles bounds, but no other constraints")
-    if hess is not None or hessp is not None:
-        warnings.warn("conjgrad does not use the Hessian", RuntimeWarning, stacklevel=3)
-    if "maxfun" in options:  # L-BFGS-B's name for it
-        options["maxfev"] = options.pop("maxfun")
-    if unknown := [name for name in options if name not in _OWN_OPTIONS + _NEEDLESS_OPTIONS]:
-        warnings.warn(
-            f"Unknown solver options: {', '.join(unknown)}", OptimizeWarning, stacklevel=3
-        )
+    options = _own_options(options)
+    if hess is not None and not callable(hess):  # a name of differences, or an update strategy
+        warnings.warn("conjgrad uses hess only if it is callable", RuntimeWarning, stacklevel=3)
+    elif hess is not None or hessp is not None:
+        options["hess"] = hess or (lambda x, *args: lambda v: hessp(x.copy(), v, *args))
+
     # For jac=True, SciPy wraps fun in a cache that copies and compares x at every call.
     if type(fun).__name__ == "MemoizeJac" and getattr(jac, "__self__", None) is fun:
         fun, jac = jac.__self__.fun, True
@@ -77,19 +88,23 @@ def method(
         if callback is None
         else _Reporter(callback, None if isinstance(fun, Summed) else Objective(fun, jac, args))
     )
+    box = _lower_and_upper(bounds)
     result = minimize(
         fun,
         x0,
         args=args,
         jac=jac,
-        bounds=_lower_and_upper(bounds),
+        bounds=box,
         gtol=_largest_entry(tol if gtol is None else gtol, norm, np.size(x0)),
         callback=reporter,
         history="path" if return_all else False,
-        **{name: value for name, value in options.items() if name in _OWN_OPTIONS},
+        **options,
     )
     if disp:
         print(result)
+    extras: dict[str, Any] = {"allvecs": list(result.history.x)} if result.history else {}
+    if result.x.size <= core.MOST_DENSE and not isinstance(fun, Summed):
+        extras["hess_inv"] = InverseHessian(fun, jac, args, result.x, as_box(box, result.x))
     return OptimizeResult(
         **{
             name: getattr(result, name)
@@ -98,8 +113,28 @@ def method(
         nfev=result.nfev + (0 if reporter is None else reporter.evaluations),
         status=_CODES.get(result.status, 2),
         reason=result.status,
-        **({} if result.history is None else {"allvecs": list(result.history.x)}),
+        **extras,
     )
+
+
+def _own_options(options: dict[str, Any]) -> dict[str, Any]:
+    if "maxfun" in options:  # these two are L-BFGS-B's
+        options["maxfev"] = options.pop("maxfun")
+    if "maxcor" in options and "method" not in options:
+        options["method"] = LBFGS(
+            min(count(options.pop("maxcor"), "maxcor", least=1), core.MAX_MEMORY)
+        )
+    others = [name for name in options if name not in _OWN_OPTIONS]
+    unused = [name for name in others if name in _UNUSED_OPTIONS]
+    for kind, names in (
+        ("Unused", unused),
+        ("Unknown", [name for name in others if name not in unused]),
+    ):
+        if names:
+            warnings.warn(
+                f"{kind} solver options: {', '.join(names)}", OptimizeWarning, stacklevel=4
+            )
+    return {name: options[name] for name in options if name in _OWN_OPTIONS}
 
 
 def _largest_entry(gtol: float | None, norm: float, size: int) -> float | None:

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import rosen, rosen_der
+
+from conjgrad import BFGS, minimize
+from reference.descent import self_scaled_broyden
+from surfaces import chain
+
+
+@pytest.mark.parametrize("size", [2, 7, 400])
+def test_each_direction_is_the_references(size):
+    states, x0 = [], np.random.default_rng(size).uniform(-1, 1, size)
+    minimize(rosen, x0, jac=rosen_der, method=BFGS(), maxiter=12, callback=states.append)
+    steps = np.diff([x0, *(state.x for state in states)], axis=0)
+    gradients = [rosen_der(x0), *(state.jac for state in states)]
+    H = None
+    for s, before, after, following in zip(
+        steps, gradients, gradients[1:], steps[1:], strict=False
+    ):
+        y = after - before
+        H = self_scaled_broyden(np.eye(size) * (y @ s) / (y @ y) if H is None else H, s, y)
+        d = -H @ after
+        assert_allclose(following / np.linalg.norm(following), d / np.linalg.norm(d), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"bounds": (None, 0.1)}, {"preconditioner": lambda g: g / 3}]
+)
+@pytest.mark.parametrize("size", [1, 30, 600])
+def test_it_finds_what_cg_finds_on_any_threads(size, options):
+    one, many = (
+        minimize(chain(size), np.zeros(size), jac=True, method="bfgs", threads=n, **options)
+        for n in (1, 7)
+    )
+    assert one.success
+    assert_array_equal(one.x, many.x)
+    assert_allclose(one.x, minimize(chain(size), np.zeros(size), jac=True, **options).x, atol=1e-6)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_the_objectives_units_do_not_matter(scale):
+    result = minimize(
+        lambda x: (scale * rosen(x), scale * rosen_der(x)), [-1.2, 1], jac=True, method="bfgs"
+    )
+    assert result.success
+    assert_allclose(result.x, 1, rtol=1e-6)
+
+
+def test_a_large_problem_is_refused_before_any_call():
+    with pytest.raises(ValueError, match="up to 20000 variables, and 100000 would need 40000 MB"):
+        minimize(pytest.fail, np.zeros(100_000), jac=True, method="bfgs")
