@@ -20,6 +20,10 @@ add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno -fopenmp-sim
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # The warning misfires on unity builds, whose time goes partly into collecting garbage.
   add_compile_options(-Wno-subobject-linkage --param=ggc-min-heapsize=1000000)
+  set(vectorize -ftree-vectorize -fvect-cost-model=dynamic)
+  if(WIN32)
+    add_compile_options(-Wa,-muse-unaligned-vector-move,-mbig-obj) # it cannot align the stack for AVX
+  endif()
 endif()
 include_directories(cpp)
 if(CONJGRAD_SANITIZE)
@@ -55,7 +59,7 @@ endif()
 add_part(logic OPTIONS -O2 SOURCES
   base/*.cpp vector/space.cpp krylov/*.cpp linesearch/*.cpp problem/*.cpp
   verify/*.cpp minimize/*.cpp stochastic/*.cpp network/network.cpp api/*.cpp)
-add_part(setup OPTIONS -O2 -ftree-vectorize -fvect-cost-model=dynamic SOURCES
+add_part(setup OPTIONS -O2 ${vectorize} SOURCES
   dense/dispatch.cpp matrix/matrix.cpp matrix/real_form.cpp matrix/normal_equations.cpp
   cholesky/*.cpp precond/*.cpp hessian/*.cpp)
 add_part(multigrid SOURCES multigrid/*.cpp)
@@ -91,7 +95,7 @@ foreach(isa ${kernel_sets})
     $<TARGET_OBJECTS:conjgrad_matrix_${isa}> $<TARGET_OBJECTS:conjgrad_fit_${isa}> ${wide})
   target_include_directories(conjgrad_${isa} INTERFACE cpp)
   target_compile_features(conjgrad_${isa} INTERFACE cxx_std_20)
-  target_link_libraries(conjgrad_${isa} INTERFACE Threads::Threads)
+  target_link_libraries(conjgrad_${isa} INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
 
 # The target `check` runs the C++ tests on each set of kernels, and the example.

@@ -5,10 +5,11 @@ export PATH := $(BIN):$(PATH)
 SOURCES := pyproject.toml CMakeLists.txt $(shell find cpp python -type f -not -name '*.pyc')
 CPP := $(filter %pp,$(SOURCES)) $(wildcard benchmarks/*.cpp examples/cpp/*.cpp)
 KERNELS = $(shell $(BIN)/python -c 'from conjgrad._base.extension import KERNELS; print(KERNELS)')
+FIND_EIGEN = -DCMAKE_PREFIX_PATH="$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')"
 # The build folder is kept, so a later build, and the C++ tests, compile only what is new.
 INSTALL := $(BIN)/pip install --no-build-isolation
 
-.PHONY: demo test sanitize sanitize-threads lint format bench gpu microbench microbench-build clean
+.PHONY: demo test sanitize sanitize-threads cross cross-arm cross-windows cross-macos lint format bench gpu microbench microbench-build clean
 
 demo: $(VENV)/built
 	$(BIN)/python examples/denoise.py
@@ -31,9 +32,16 @@ build/asan/built: $(SOURCES) | $(VENV)/built
 
 # The C++ tests, which run the pool and every threaded kernel, under ThreadSanitizer.
 sanitize-threads: $(VENV)/group-build
-	$(BIN)/cmake -S . -B build/tsan -G Ninja -DCONJGRAD_SANITIZE=thread -DCONJGRAD_KERNELS=baseline \
-		-DCMAKE_PREFIX_PATH="$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')"
+	$(BIN)/cmake -S . -B build/tsan -G Ninja -DCONJGRAD_SANITIZE=thread -DCONJGRAD_KERNELS=baseline $(FIND_EIGEN)
 	TSAN_OPTIONS=halt_on_error=1 $(BIN)/cmake --build build/tsan --target check
+
+# The C++ tests for Arm under qemu-user, for Windows under Wine, and compiled for macOS. Debian:
+# g++-aarch64-linux-gnu qemu-user g++-mingw-w64-x86-64-posix wine wine64.
+cross: cross-arm cross-windows cross-macos
+
+cross-arm cross-windows cross-macos: cross-%: $(VENV)/group-build $(VENV)/group-cross
+	$(BIN)/cmake -S . -B build/$* -G Ninja --toolchain cmake/$*.cmake -DCMAKE_BUILD_TYPE=Release $(FIND_EIGEN)
+	$(BIN)/cmake --build build/$* --target $(if $(filter macos,$*),tests_baseline example,check)
 
 lint: $(VENV)/group-lint
 	$(BIN)/ruff check .

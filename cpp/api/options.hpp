@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "base/cpu.hpp"
+#include "base/cores.hpp"
 #include "minimize/line_descent.hpp"
 #include "precond/preconditioner.hpp"
 

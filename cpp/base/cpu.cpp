@@ -1,12 +1,9 @@
 #include "base/cpu.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <stdexcept>
 #include <string>
-#include <thread>
 
 namespace conjgrad {
 
@@ -26,19 +23,6 @@ std::string_view instruction_set() {
                                 "', but this processor runs up to " + std::string(sets[widest]));
   }();
   return chosen;
-}
-
-int default_threads() {
-  const int cores = [] {
-#ifdef __linux__
-    if (cpu_set_t mask; sched_getaffinity(0, sizeof mask, &mask) == 0) return CPU_COUNT(&mask);
-#endif
-    return std::max<int>(std::thread::hardware_concurrency(), 1);
-  }();
-  // The variable may list a count for each level of nesting; the first is the outermost.
-  const char* const setting = std::getenv("OMP_NUM_THREADS");
-  const long most = setting ? std::strtol(setting, nullptr, 10) : 0;
-  return most > 0 ? std::min<long>(cores, most) : cores;
 }
 
 }  // namespace conjgrad

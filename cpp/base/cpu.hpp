@@ -9,7 +9,4 @@ namespace conjgrad {
 // environment variable CONJGRAD_ISA. Throws std::invalid_argument if it cannot run that.
 std::string_view instruction_set();
 
-// The cores in the affinity mask, up to OMP_NUM_THREADS.
-int default_threads();
-
 }  // namespace conjgrad

@@ -1,6 +1,8 @@
 #include "base/memory.hpp"
 
+#ifdef __linux__
 #include <sys/mman.h>
+#endif
 
 #include <atomic>
 #include <fstream>
@@ -11,7 +13,6 @@ namespace conjgrad {
 namespace {
 
 constexpr std::size_t kCacheLine = 64;
-constexpr std::size_t kHugePage = std::size_t{2} << 20;
 
 void* align(void* base, std::size_t alignment) {
   return static_cast<char*>(base) + -reinterpret_cast<std::uintptr_t>(base) % alignment;
@@ -23,9 +24,14 @@ Vector allocate_small(std::size_t bytes) {
   return {align(base, kCacheLine), [base](void*) { ::operator delete(base); }};
 }
 
+thread_local int reusers = 0;
+
+#ifdef __linux__
+
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+
 using Pages = std::span<char>;  // whole huge ones
 
-thread_local int reusers = 0;
 thread_local std::vector<Pages> spare_pages;
 
 void release_spare(std::size_t bytes) {
@@ -50,7 +56,6 @@ Pages take_pages(std::size_t bytes) {
   const std::size_t before = pages.data() - static_cast<char*>(base);
   if (before > 0) munmap(base, before);
   munmap(pages.data() + bytes, kHugePage - before);
-#ifdef __linux__
   madvise(pages.data(), bytes, MADV_HUGEPAGE);
   // No spare block is as large, but their pages can be moved here.
   for (Pages rest = pages; !spare_pages.empty() && !rest.empty();) {
@@ -62,12 +67,12 @@ Pages take_pages(std::size_t bytes) {
     rest = rest.subspan(cut), bytes -= cut, last = last.first(last.size() - cut);
     if (last.empty()) spare_pages.pop_back();
   }
-#endif
   release_spare(bytes);
   return pages;
 }
 
-Vector allocate_large(std::size_t bytes) {
+Vector allocate_pages(std::size_t bytes) {
+  if (bytes < kHugePage) return allocate_small(bytes);
   // Vectors that all began on a page boundary would compete for the same cache sets.
   static std::atomic<std::size_t> allocations = 0;
   const std::size_t stagger = allocations++ % 32 * 17 * kCacheLine;
@@ -76,6 +81,13 @@ Vector allocate_large(std::size_t bytes) {
             reusers > 0 ? spare_pages.push_back(pages) : void(munmap(pages.data(), pages.size()));
           }};
 }
+
+#else
+
+void release_spare(std::size_t) {}
+Vector allocate_pages(std::size_t bytes) { return allocate_small(bytes); }
+
+#endif
 
 }  // namespace
 
@@ -111,7 +123,7 @@ Vector allocate_bytes(std::size_t bytes) {
   return {::operator new(bytes, alignment),
           [=](void* data) { ::operator delete(data, alignment); }};
 #endif
-  return bytes < kHugePage ? allocate_small(bytes) : allocate_large(bytes);
+  return allocate_pages(bytes);
 }
 
 }  // namespace conjgrad

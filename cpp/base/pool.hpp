@@ -13,6 +13,9 @@ namespace conjgrad::pool {
 
 using BlockFunction = void (*)(const void* context, Index block) noexcept;
 
+// Unless this is set, as tests do, there are no more threads than cores.
+inline bool oversubscribe = false;
+
 void run(Index blocks, int threads, BlockFunction function, const void* context);
 
 // Calls body(block) once for each block in [0, blocks), on up to `threads` threads.

@@ -58,6 +58,7 @@ PYBIND11_MODULE(_core, module) {
   module.attr("MOST_DENSE") = kMostDense;
   module.attr("MOST_COVARIANCE") = kMostCovariance;
   module.def("default_threads", &default_threads);
+  module.def("limit_default_threads", &limit_default_threads);
   register_network(module);
   register_communicator(module);
   register_minimize(module);

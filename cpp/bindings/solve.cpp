@@ -3,6 +3,7 @@
 #include "api/catalogue.hpp"
 #include "bindings/convert.hpp"
 #include "precond/multigrid.hpp"
+#include "precond/sample.hpp"
 
 namespace conjgrad {
 namespace {
@@ -50,9 +51,9 @@ struct HeldMatrix {
     if (earlier.core->layout() != core->layout()) core->convert();
   }
 
-  py::array precondition(const py::object& choice, const py::array& r) {
+  py::array precondition(const py::object& choice, const py::array& r, int threads) {
     require(r.size() == size && r.dtype().equal(values.dtype()), "r does not suit the matrix");
-    const Site site(r, {}, Workers::awake);
+    const Site site(r, py::dict("threads"_a = threads), Workers::awake);
     const Arrays& arrays = *site.arrays;
     AutomaticPreconditioner& M = preconditioner_for(choice);
     const Vector given = arrays.lend(r);
@@ -62,11 +63,58 @@ struct HeldMatrix {
     }());
   }
 
+  Doubles multiply(const py::object& x) {
+    require(values.dtype().equal(py::dtype::of<double>()), "expected a matrix of doubles");
+    if (!std::exchange(multiplied, true)) core->convert();
+    Doubles product(size);
+    core->apply(borrow(data_of<double>(x, size)), borrow(product.data()));
+    return product;
+  }
+
+  bool multiplied = false;
   py::array values;
   py::tuple pattern;
   Index size;
   std::unique_ptr<Matrix> core;
   std::unique_ptr<AutomaticPreconditioner> preconditioner;
+};
+
+struct HeldLevel {
+  HeldLevel(const HeldMatrix& A, const Doubles& near_null, int unknowns, int threads)
+      : space(host_space(A.size, threads, Workers::awake)) {
+    try {
+      level = local_level(*A.core, {near_null.data(), near_null.data() + near_null.size()},
+                          near_null.shape(1), unknowns, {threads});
+    } catch (const Breakdown&) {
+      throw std::invalid_argument("A is not positive definite");
+    }
+  }
+
+  Doubles smooth(const py::object& r) {
+    Doubles z(space->size());
+    const Vector out =
+        level.smoother->apply(*space, borrow(data_of<double>(r, z.size())), borrow(z.data()))
+            .result;
+    space->sum(out, {{{1 / level.smoother->scale, &out}}});
+    return z;
+  }
+
+  // The values, indices and starts of T and of P; the coarse near-null vectors; and P's weight.
+  py::tuple transfer() const {
+    const auto& [tentative, smoothed, weight] = level.transfer;
+    const auto rows = [](const Sparse<float>& P) {
+      return py::make_tuple(Doubles(py::array_t<float>(P.entries() * P.width, P.values)),
+                            py::array_t<Column>(P.entries(), P.indices),
+                            py::array_t<Index>(P.rows + 1, P.starts));
+    };
+    const Sparse<float>& P = smoothed.P;
+    return py::make_tuple(rows(tentative.P), rows(P),
+                          Doubles(P.columns * P.width * P.width, smoothed.near_null.data()),
+                          weight);
+  }
+
+  std::unique_ptr<Space> space;
+  LocalLevel level;
 };
 
 // `A` is a Matrix or a callable. `M` is None, a callable, a Matrix's choice, or else the diagonal
@@ -123,6 +171,8 @@ void register_solve(py::module_& module) {
       .def(py::init<const py::array&, py::tuple, int>())
       .def("succeed", &HeldMatrix::succeed)
       .def("precondition", &HeldMatrix::precondition)
+      .def("multiply", &HeldMatrix::multiply)
+      .def("unknowns", [](Self self) { return sample_rows(*self.core).unknowns; })
       .def("symmetric",
            [](Self self, double epsilon) { return self.core->survey.symmetric(epsilon); })
       .def("survey", [](Self self) {
@@ -130,6 +180,11 @@ void register_solve(py::module_& module) {
         const auto [size, row, column] = survey.asymmetry;
         return py::make_tuple(survey.finite, survey.sorted, size, row, column, survey.bad_diagonal);
       });
+  py::class_<HeldLevel>(module, "Level")
+      .def(py::init<const HeldMatrix&, const Doubles&, int, int>(), py::keep_alive<1, 2>())
+      .def("smooth", &HeldLevel::smooth)
+      .def("transfer", &HeldLevel::transfer);
+
   module.def("default_rtol", &SolveOptions::default_rtol);
   module.def("solve", &python_solve);
 }

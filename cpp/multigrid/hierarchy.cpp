@@ -92,14 +92,15 @@ void scale_columns(Sparse<float>& P, const double* scale, const Executor& execut
 
 }  // namespace
 
-Hierarchy::Hierarchy(Grid first, double shift, const Executor& executor) : shift_(shift) {
+Hierarchy::Hierarchy(Grid first, double shift, const Executor& executor, Transfer* transfer)
+    : shift_(shift) {
   const int threads = executor.threads;
   const Index most_direct = std::clamp<Index>(first.rows() / 32, 200, kMostDirect);
   for (std::optional<Grid> grid = std::move(first); grid; executor.poll()) {
     const Index rows = grid->rows();
     Level& level = levels_.emplace_back(rows);
     level.b = Buffer<float>(rows), level.x = Buffer<float>(rows);
-    if (rows <= most_direct) {
+    if (rows <= most_direct && !transfer) {
       coarsest_.emplace(*Supernodes::of(grid->exact.A, kInfinity, executor));
       if (!coarsest_->factor(grid->exact, {shift / 1000, -1e-3}, executor)) throw Breakdown{};
       reordered_ = Buffer<double>(rows);
@@ -116,6 +117,13 @@ Hierarchy::Hierarchy(Grid first, double shift, const Executor& executor) : shift
     }
     if (!std::isfinite(radius)) throw Breakdown{};
     level.weights = chebyshev_weights(kSmoothed * radius, radius, kDegree);
+    if (transfer) {
+      const Aggregates aggregates = aggregate(*grid, executor);
+      const double weight = kProlongatorWeight / radius;
+      *transfer = {smoothed_prolongator(*grid, aggregates, 0, executor),
+                   smoothed_prolongator(*grid, aggregates, weight, executor), weight};
+      break;
+    }
     grid = coarsen(*std::move(grid), radius, executor);
   }
 }

@@ -7,11 +7,18 @@
 
 namespace conjgrad {
 
+// P = (I - weight Â) T
+struct Transfer {
+  Prolongator tentative, smoothed;
+  double weight;
+};
+
 class Hierarchy {
  public:
   // Of grid.exact; it makes grid.rounded itself. Throws Breakdown. `shift` is added to each coarse
   // diagonal, and bounds what a null vector makes of rounding.
-  Hierarchy(Grid grid, double shift, const Executor& executor);
+  // With a `transfer` to fill in, it stops at the first level, and a cycle only smooths.
+  Hierarchy(Grid grid, double shift, const Executor& executor, Transfer* transfer = nullptr);
 
   // `cycle` reads the first and writes the second: output ≈ Â⁻¹ input.
   float* input() const { return levels_[0].b.data(); }

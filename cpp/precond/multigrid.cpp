@@ -24,8 +24,12 @@ class Multigrid final : public Preconditioner {
   }
 
   void factor(const Matrix& A, const Executor& executor) override {
+    build(A, sample_->unknowns, executor, nullptr);
+  }
+
+  void build(const Matrix& A, int unknowns, const Executor& executor, Transfer* transfer) {
     hierarchy_.reset();
-    const int unknowns = sample_->unknowns, modes = near_null_.empty() ? unknowns : modes_;
+    const int modes = near_null_.empty() ? unknowns : modes_;
     Grid grid{equilibrate(A, executor), {}, unknowns, modes, {}};
     require(near_null_.empty() || std::ssize(near_null_) == grid.rows() * modes,
             "near_null must have a row for each of A's");
@@ -44,7 +48,14 @@ class Multigrid final : public Preconditioner {
     });
     const bool single = std::visit(
         []<class View>(const View&) { return sizeof(Real<typename View::Scalar>) == 4; }, A.view);
-    hierarchy_.emplace(std::move(grid), single ? 1e-6 : 1e-10, executor);
+    hierarchy_.emplace(std::move(grid), single ? 1e-6 : 1e-10, executor, transfer);
+    if (!transfer) return;
+    for (const Sparse<float>* const P : {&transfer->tentative.P, &transfer->smoothed.P}) {
+      for (Index i = 0; i < P->rows; ++i) {
+        for (Index k = P->starts[i] * modes; k < P->starts[i + 1] * modes; ++k)
+          P->own_values[k] *= factors_[i];
+      }
+    }
   }
 
   Cost cost(const Matrix& A, Workload work) const override {
@@ -110,6 +121,17 @@ class Multigrid final : public Preconditioner {
 std::unique_ptr<Preconditioner> multigrid_with(std::vector<double> near_null, int modes) {
   require(modes <= kMostModes, "near_null may have up to 16 real columns, or 8 complex ones");
   return std::make_unique<Multigrid>(std::move(near_null), modes);
+}
+
+LocalLevel local_level(const Matrix& A, std::vector<double> near_null, int modes, int unknowns,
+                       const Executor& executor) {
+  require(modes > 0 && modes <= kMostModes && unknowns > 0 && real_shape(A).rows % unknowns == 0,
+          "the unknowns or the modes do not suit the matrix");
+  auto smoother = std::make_unique<Multigrid>(std::move(near_null), modes);
+  Transfer transfer;
+  smoother->build(A, unknowns, executor, &transfer);
+  smoother->threads = executor.threads;
+  return {std::move(smoother), std::move(transfer)};
 }
 
 std::unique_ptr<Preconditioner> multigrid() { return multigrid_with({}, 0); }

@@ -1,6 +1,7 @@
 #include <cstdio>
 
 #include "base/cpu.hpp"
+#include "base/pool.hpp"
 #include "tests/check.hpp"
 
 // The argument names the kernels that it was linked with.
@@ -11,6 +12,7 @@ int main(int, char** arguments) {
     std::printf("%s: skipped on this processor\n", kernels.c_str());
     return 0;
   }
+  pool::oversubscribe = true;
   int failed = 0;
   for (const auto& [name, test] : tests::all) {
     tests::context.clear();

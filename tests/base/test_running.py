@@ -1,5 +1,6 @@
 """Threads, forks, signals, memory and saved state."""
 
+import importlib.metadata
 import os
 import pickle
 import sys
@@ -8,8 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import threadpoolctl
 from numpy.testing import assert_array_equal
 
+import conjgrad
 from conjgrad import CG, LBFGS, GradientDescent, Status, minimize
 from conjgrad._base import checkpoints
 from conjgrad._base.extension import ISA, core
@@ -330,3 +333,24 @@ def test_maxtime_cuts_a_pass_over_the_rows_short():
     )
     assert result.status == Status.MAX_TIME
     assert len(calls) < 1000
+
+
+def test_threadpoolctl_limits_the_default_threads():
+    before = core.default_threads()
+    with threadpoolctl.threadpool_limits(1):
+        assert core.default_threads() == 1
+    assert core.default_threads() == before
+
+
+def test_an_openmp_runtime_that_binds_the_main_thread_hides_no_cores(run_python):
+    script = """
+        import ctypes, os
+        ctypes.CDLL("libgomp.so.1")
+        from conjgrad._base.extension import core
+        print(len(os.sched_getaffinity(0)), core.default_threads())
+    """
+    assert run_python(script, OMP_PROC_BIND="true").split() == ["1", str(core.default_threads())]
+
+
+def test_the_version():
+    assert conjgrad.__version__ == importlib.metadata.version("conjgrad")

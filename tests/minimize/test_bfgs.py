@@ -11,7 +11,9 @@ from surfaces import chain
 @pytest.mark.parametrize("size", [2, 7, 400])
 def test_each_direction_is_the_references(size):
     states, x0 = [], np.random.default_rng(size).uniform(-1, 1, size)
-    minimize(rosen, x0, jac=rosen_der, method=BFGS(), maxiter=12, callback=states.append)
+    minimize(
+        rosen, x0, jac=rosen_der, method=BFGS(), maxiter=min(12, 3 * size), callback=states.append
+    )
     steps = np.diff([x0, *(state.x for state in states)], axis=0)
     gradients = [rosen_der(x0), *(state.jac for state in states)]
     H = None

@@ -1,3 +1,4 @@
+import pickle
 from functools import partial
 
 import numpy as np
@@ -47,9 +48,7 @@ def test_two_pairs_are_one_for_each_variable():
 
 def test_scipys_options(capsys):
     assert 1e-7 < np.abs(run(rosenbrock, X0, jac=True, tol=1e-2).jac).max() <= 1e-2
-    result = run(
-        rosenbrock, X0, jac=True, tol=1, options={"gtol": 1e-3, "norm": 1, "c1": 1e-4, "eps": 1e-8}
-    )
+    result = run(rosenbrock, X0, jac=True, tol=1, options={"gtol": 1e-3, "norm": 1})
     assert np.abs(result.jac).sum() <= 1e-3
     result = run(rosenbrock, X0, jac=True, options={"maxiter": 3, "return_all": True, "disp": True})
     assert (result.success, result.status, len(result.allvecs)) == (False, 1, 4)
@@ -70,8 +69,8 @@ def test_habits_from_lbfgsb():
 def test_what_is_not_used_is_warned_of():
     with pytest.warns(OptimizeWarning, match="ftol"):
         run(rosenbrock, X0, jac=True, options={"ftol": 1e-3})
-    with pytest.warns(RuntimeWarning, match="Hessian"):
-        run(rosenbrock, X0, jac=True, hess=optimize.rosen_hess)
+    with pytest.warns(RuntimeWarning, match="hess only if it is callable"):
+        run(rosenbrock, X0, jac=True, hess="2-point")
 
 
 def test_both_forms_of_callback():
@@ -121,3 +120,45 @@ def test_a_callback_annotated_for_type_checkers_only():
 
     optimize.minimize(optimize.rosen, [0, 0], method=method, callback=callback)
     assert seen[-1] < 1e-10
+
+
+@pytest.mark.parametrize("option", ["eps", "finite_diff_rel_step", "ftol", "maxls", "c1"])
+def test_an_option_that_is_not_used_says_so(option):
+    with pytest.warns(optimize.OptimizeWarning, match=f"Unused solver options: {option}"):
+        assert run(rosenbrock, X0, jac=True, options={option: 1}).success
+
+
+def test_maxcor_is_the_memory_of_lbfgs():
+    result = run(rosenbrock, X0, jac=True, options={"maxcor": 2})
+    assert result.nfev == conjgrad.minimize(rosenbrock, X0, jac=True, method=conjgrad.LBFGS(2)).nfev
+
+
+@pytest.mark.parametrize(
+    "given", [{"hess": optimize.rosen_hess}, {"hessp": optimize.rosen_hess_prod}]
+)
+def test_the_hessian_saves_calls(given):
+    plain, result = (
+        run(optimize.rosen, np.zeros(20), jac=optimize.rosen_der, **extra) for extra in ({}, given)
+    )
+    assert result.success
+    assert result.nfev < 0.75 * plain.nfev
+
+
+@pytest.mark.parametrize("jac", [None, optimize.rosen_der])
+def test_hess_inv(jac):
+    result = run(optimize.rosen, np.zeros(3), jac=jac)
+    expected = np.linalg.inv(optimize.rosen_hess(np.ones(3)))
+    for form in (
+        result.hess_inv.todense(),
+        result.hess_inv @ np.eye(3),
+        np.asarray(result.hess_inv),
+        pickle.loads(pickle.dumps(result)).hess_inv,
+    ):
+        np.testing.assert_allclose(form, expected, rtol=1e-4)
+
+    def inside(x):
+        assert x[0] <= 0.5
+        return optimize.rosen(x)
+
+    held = run(inside, np.zeros(2), jac=jac, bounds=[(None, 0.5), (None, None)])
+    np.testing.assert_allclose(held.hess_inv.todense(), [[0, 0], [0, 1 / 200]], rtol=1e-5)

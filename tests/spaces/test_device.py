@@ -8,6 +8,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
+import conjgrad
 import conjgrad.torch
 from conjgrad import LBFGS, Adam, LinearSystem, Status, minimize, solve
 from conjgrad._spaces.device import DeviceSpace, namespace
@@ -246,3 +247,32 @@ def test_a_tensors_infimum_is_named():
     result = minimize(softplus, torch.zeros(1, dtype=torch.float64), jac=True)
     assert result.status == Status.NO_MINIMUM
     assert "x[0] moves" in result.message
+
+
+def test_a_device_with_no_float64():
+    xp = pytest.importorskip("array_api_strict")
+    device = xp.Device("no_float64")
+    result = conjgrad.minimize(
+        lambda x: (xp.sum((x - 2) ** 2), 2 * (x - 2)), xp.asarray([0, 1], device=device), jac=True
+    )
+    assert result.success
+    assert (result.x.dtype, result.x.device) == (xp.float32, device)
+    assert conjgrad.solve(xp.eye(2, dtype=xp.float32, device=device), [1.0, 2.0]).success
+
+
+def test_the_history_is_allocated_as_it_is_used(monkeypatch):
+    torch = pytest.importorskip("torch")
+    xp, rows = namespace(torch.ones(1)), []
+    empty = xp.empty
+    monkeypatch.setattr(
+        xp, "empty", lambda shape, **kind: (rows.append(shape[0]), empty(shape, **kind))[1]
+    )
+    stiffness = torch.linspace(1, 1000, 500, dtype=torch.float64)
+    conjgrad.minimize(
+        lambda x: (x @ (stiffness * x) / 2, stiffness * x),
+        torch.ones_like(stiffness),
+        jac=True,
+        method=conjgrad.LBFGS(200),
+        maxiter=20,
+    )
+    assert sum(rows) == 64

@@ -24,3 +24,9 @@ def test_each_example_prints_the_same_on_one_rank_and_on_two(mpiexec, script):
 def test_comm_must_be_a_communicator():
     with pytest.raises(TypeError, match="mpi4py communicator"):
         minimize(lambda x: (x @ x, 2 * x), [1.0], jac=True, comm="world")
+
+
+def test_distributed_multigrid_takes_about_the_steps_of_one_rank(mpiexec):
+    script = Path(__file__).with_name("distributed_solves.py")
+    one, *others = (int(mpiexec(ranks, script)) for ranks in (1, 2, 4))
+    assert max(others) <= 1.5 * one

@@ -176,10 +176,10 @@ def test_lbfgs_has_pytorchs_keywords_and_limits():
     ours, theirs = (inspect.signature(kind).parameters for kind in (LBFGS, torch.optim.LBFGS))
     assert {name: p.default for name, p in ours.items()} == {
         name: p.default for name, p in theirs.items()
-    }
+    } | {"bounds": None}
     for options, status in [
         ({"max_iter": 3, "max_eval": 99}, Status.MAX_ITERATIONS),
-        ({"max_eval": 6}, Status.STOPPED),
+        ({"max_eval": 6}, Status.MAX_EVALUATIONS),
         ({"tolerance_change": 1e-2}, Status.STOPPED),
         ({"tolerance_grad": 0.05}, Status.CONVERGED),
     ]:
@@ -220,7 +220,7 @@ def test_importing_conjgrad_imports_no_optional_library(run_python):
         before = set(sys.modules)
         import conjgrad
         imported = {name.partition(".")[0] for name in set(sys.modules) - before}
-        print(*imported - sys.stdlib_module_names - {"numpy"})
+        print(*imported - sys.stdlib_module_names - {"numpy", "threadpoolctl"})
     """
     assert run_python(script) == conjgrad.__name__
 

@@ -121,7 +121,3 @@ def generator(seed: Seed) -> np.random.Generator:
         raise ValueError(
             f"seed must be an integer of at least 0, a NumPy Generator or None, not {seed!r}"
         ) from None
-
-
-def thread_count(threads: object) -> int | None:
-    return None if threads is None else min(count(threads, "threads", least=1), 2**16)

@@ -14,6 +14,7 @@ from conjgrad._base.data import Data
 from conjgrad._base.extension import core
 from conjgrad._base.messages import explain
 from conjgrad._base.results import State
+from conjgrad._base.threads import thread_count
 from conjgrad._base.trees import Tree
 from conjgrad._fit import jacobians
 from conjgrad._fit.batches import Batches
@@ -111,7 +112,7 @@ def least_squares(
     gathered = Batches(pattern)
     with observers:
         outcome = core.least_squares(
-            x, source, settings, {"threads": arguments.thread_count(threads)}, gathered.add
+            x, source, settings, {"threads": thread_count(threads)}, gathered.add
         )
     jacobian, root = gathered.jacobian_or_root()
     result = FitResult._of(

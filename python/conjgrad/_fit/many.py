@@ -17,12 +17,12 @@ from conjgrad._base.arguments import (
     numeric_array,
     plain_array,
     real_array,
-    thread_count,
 )
 from conjgrad._base.bounds import as_box
 from conjgrad._base.data import Data
 from conjgrad._base.extension import core
 from conjgrad._base.results import Status
+from conjgrad._base.threads import thread_count
 from conjgrad._base.trees import Tree
 from conjgrad._fit.least_squares import loss_options
 from conjgrad._minimize import options

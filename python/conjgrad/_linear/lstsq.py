@@ -14,7 +14,6 @@ from conjgrad._base.arguments import (
     number,
     numeric_array,
     plain_array,
-    thread_count,
     working_dtype,
 )
 from conjgrad._base.bounds import as_box
@@ -22,6 +21,7 @@ from conjgrad._base.extension import core
 from conjgrad._base.messages import explain_lstsq
 from conjgrad._base.results import SolveResult, SolveState, Status
 from conjgrad._base.sparse import checked_csr, is_sparse
+from conjgrad._base.threads import thread_count
 from conjgrad._linear.solve import result_of, solve_settings
 from conjgrad._spaces.observers import SOLVE, Observers
 

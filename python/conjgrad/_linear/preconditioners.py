@@ -37,13 +37,13 @@ class Multigrid:
         object.__setattr__(self, "near_null", modes)
 
 
-def real_modes(modes: Array, dtype: np.dtype[Any]) -> Array:
+def real_modes(modes: Array, dtype: np.dtype[Any], *, scaled: bool = True) -> Array:
     """Those of the real form of a matrix of this dtype, each scaled to a largest entry of 1."""
     if dtype.kind == "c":
         modes = np.ascontiguousarray(np.r_[modes.T, 1j * modes.T], complex).view(float).T
     elif modes.dtype.kind == "c":
         modes = np.c_[modes.real, modes.imag]
-    sizes = np.abs(modes).max(axis=0)
+    sizes = np.abs(modes).max(axis=0) if scaled else np.ones(1)
     return np.ascontiguousarray(modes / np.where(sizes > 0, sizes, 1), float)
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 import threading
 import time
 import weakref
@@ -12,16 +13,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 lazy from scipy import sparse
 
-from conjgrad._base.arguments import choice, count, number, thread_count, working_dtype
+from conjgrad._base.arguments import choice, count, number, working_dtype
 from conjgrad._base.checkpoints import FORMAT, check_format
 from conjgrad._base.extension import core
 from conjgrad._base.messages import explain_solve
 from conjgrad._base.results import SolveResult, SolveState, Status
 from conjgrad._base.sparse import is_sparse
+from conjgrad._linear.distributed_system import DistributedMatrix
 from conjgrad._linear.preconditioners import LentPreconditioner
 from conjgrad._linear.systems import System, as_system
 from conjgrad._minimize.methods import CG, SteepestDescent
-from conjgrad._spaces.device import DeviceSpace, is_foreign, namespace
+from conjgrad._spaces.device import DeviceSpace, is_foreign, namespace, on_device_of
 from conjgrad._spaces.observers import SOLVE, Observers
 from conjgrad._spaces.ranks import Alone, join
 
@@ -72,13 +74,18 @@ def solve(
     history, progress, threads
         As in `minimize`.
     comm
-        An mpi4py communicator. Each rank then holds a slice of b, and `A` is an operator from its
-        slice of a vector to its slice of the product.
+        An mpi4py communicator. Each rank then holds a slice of b. `A` is its consecutive rows of a
+        sparse matrix, with global column numbers; or an operator from its slice of a vector to its
+        slice of the product.
     """
-    with join(comm) as ranks:
+    with join(comm) as ranks, on_device_of(A, b):
         observers = Observers(SOLVE, callback, history, progress)
         began, settings = time.perf_counter(), solve_settings(method, rtol, atol, maxiter, maxtime)
-        system = as_system(A, preconditioner, sliced=ranks.sliced)
+        system = (
+            DistributedMatrix(A, preconditioner, ranks)
+            if ranks.sliced and is_sparse(A)
+            else as_system(A, preconditioner, sliced=ranks.sliced)
+        )
         return _solve(system, b, x0, settings, began, threads, observers, ranks)
 
 
@@ -153,7 +160,7 @@ class LinearSystem:
         """Solve Ax = b. See `conjgrad.solve`."""
         observers = Observers(SOLVE, callback, history, progress)
         began, settings = time.perf_counter(), solve_settings(method, rtol, atol, maxiter, maxtime)
-        with self._lock:
+        with self._lock, on_device_of(b):
             return _solve(self._system, b, x0, settings, began, threads, observers, Alone())
 
 
@@ -166,7 +173,8 @@ def _unlock_systems() -> None:
         system._lock = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_unlock_systems)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_unlock_systems)
 
 
 def solve_settings(
@@ -201,7 +209,7 @@ def _solve(
     watched, own = observers.observer is not None, callable(system.preconditioner)
     rows = ranks.agree(rhs, (settings, width, start is None, own), watched=watched) // (width or 1)
     # User code could change the caller's indices while the kernels follow them.
-    system.prepare(rhs, thread_count(threads), exposed=watched or own)
+    system.prepare(rhs, ranks.placement(threads, None)["threads"], exposed=watched or own)
     if system.dirichlet is not None:
         given, (rhs, start) = rhs, system.dirichlet.reduce(rhs, start)
         # The tolerance stays relative to the caller's b.

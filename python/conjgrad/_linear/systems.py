@@ -19,14 +19,23 @@ from conjgrad._base.sparse import is_sparse
 from conjgrad._linear.dirichlet import DirichletRows
 from conjgrad._linear.matrices import CheckedMatrix, UnsuitableMatrixError, check_square
 from conjgrad._linear.preconditioners import Multigrid, real_modes
-from conjgrad._spaces.device import DeviceSpace, is_foreign, namespace, product, working_array
+from conjgrad._spaces.device import (
+    DeviceSpace,
+    is_foreign,
+    namespace,
+    product,
+    to_device,
+    working_array,
+)
 
 
 def as_system(A: Any, preconditioner: Any, *, sliced: bool = False) -> System:
     if not is_sparse(A) and (callable(A) or hasattr(A, "matvec")):
         return System(A, preconditioner, sliced=sliced)
     if sliced:
-        raise ValueError("with comm, A must be an operator or callable on this rank's slice")
+        raise ValueError(
+            "with comm, A must be this rank's sparse rows, or an operator on its slice"
+        )
     if is_foreign(A):
         return DeviceMatrix(A, preconditioner)
     return HostMatrix(A if is_sparse(A) else numeric_array(A, "A"), preconditioner)
@@ -182,7 +191,7 @@ class HostMatrix(System):
         vector, _ = self.vectors(r, None)
         self._check(vector.dtype, None, private=False)
         matrix, choice = self.for_core(vector)
-        return matrix.precondition(choice, vector)
+        return matrix.precondition(choice, vector, core.default_threads())
 
     def bad_diagonal(self, b: Array) -> int:
         return self._checked[b.dtype].bad_diagonal
@@ -221,7 +230,10 @@ class DeviceMatrix(System):
     _WHY_NOT = "is not offered with PyTorch or CuPy arrays"
 
     def __init__(self, A: Any, preconditioner: Any) -> None:
-        super().__init__(A.detach() if hasattr(A, "detach") else A, preconditioner)
+        # Other sparse formats are converted for every product.
+        if hasattr(A, "detach"):
+            A = A.detach().to_sparse_csr() if A.is_sparse else A.detach()
+        super().__init__(A.tocsr() if hasattr(A, "tocsr") else A, preconditioner)
         diagonal = working_array(self._diagonal(), "A")
         self._xp, self._device, self.dtype = namespace(diagonal), diagonal.device, diagonal.dtype
         self._promoted: dict[Any, Any] = {}
@@ -239,9 +251,7 @@ class DeviceMatrix(System):
 
     def vectors(self, b: Any, x0: Any) -> tuple[Any, Any]:
         xp = self._xp
-        given = (
-            b if is_foreign(b) else xp.asarray(np.array(self._numbers(b, "b")), device=self._device)
-        )
+        given = b if is_foreign(b) else to_device(self._numbers(b, "b"), xp, self._device)
         b = working_array(given, "b")
         return super().vectors(xp.astype(b, xp.result_type(self.dtype, b.dtype), copy=False), x0)
 

@@ -16,7 +16,7 @@ from conjgrad._minimize import hessians, methods, options
 from conjgrad._minimize.methods import Method
 from conjgrad._minimize.objective import Jac, Objective, on_vectors
 from conjgrad._minimize.resuming import FilePath, Run
-from conjgrad._spaces.device import DeviceSpace, is_foreign, working_array
+from conjgrad._spaces.device import DeviceSpace, is_foreign, on_device_of, working_array
 from conjgrad._spaces.observers import DESCENT, Observers
 from conjgrad._spaces.ranks import Alone, join
 
@@ -112,7 +112,7 @@ def minimize(
         An mpi4py communicator. Each rank then holds a slice of x, and `fun` returns its share of
         the value and its slice of the gradient.
     """
-    with join(comm, fun) as ranks:
+    with join(comm, fun) as ranks, on_device_of(x0):
         tree = Tree(x0) if isinstance(x0, Mapping) else None
         if tree:
             _refuse_with("a dict for x0", comm=ranks.together)

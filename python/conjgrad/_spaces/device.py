@@ -4,17 +4,21 @@ Vectors stay on their device, and the scalars of each operation come back in one
 the host's kernels, these sum in the arrays' own precision.
 """
 
+import functools
 import itertools
 import math
 import operator
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 lazy from array_api_compat import array_namespace
 
 from conjgrad._base.returns import as_value, check_shape
+
+_ROWS_AT_A_TIME = 16
 
 
 def is_foreign(array: object) -> bool:
@@ -32,6 +36,31 @@ def namespace(array: Any) -> Any:
     return np if isinstance(array, np.ndarray) else array_namespace(array)
 
 
+def on_device_of(*arrays: Any) -> AbstractContextManager[Any]:
+    """CuPy computes on the current device, whichever its arrays are on."""
+    for array in arrays:
+        if type(array).__module__.startswith("cupy"):
+            device: AbstractContextManager[Any] = (
+                array if hasattr(array, "device") else array.data
+            ).device
+            return device
+    return nullcontext()
+
+
+def _widest(xp: Any, device: Any) -> Any:
+    """Not every device has float64."""
+    return xp.__array_namespace_info__().dtypes(device=device).get("float64", xp.float32)
+
+
+def to_device(array: Any, xp: Any, device: Any) -> Any:
+    """From NumPy, in the widest precision that the device has."""
+    real = np.float64 if _widest(xp, device) != xp.float32 else np.float32
+    narrowed = array.astype(
+        np.promote_types(real, np.complex64) if array.dtype.kind == "c" else real
+    )
+    return xp.asarray(narrowed if real is np.float32 else np.array(array), device=device)
+
+
 def _detached(array: Any) -> Any:
     return array.detach() if getattr(array, "requires_grad", False) else array
 
@@ -47,7 +76,8 @@ def working_array(array: Any, name: str, *, real: bool = False, like: Any = None
             raise TypeError(f"{name} is complex; view it as real, and back inside fun")
     elif array.dtype not in (xp.float32, xp.float64):
         array = xp.astype(
-            array, xp.float32 if xp.isdtype(array.dtype, "real floating") else xp.float64
+            array,
+            xp.float32 if xp.isdtype(array.dtype, "real floating") else _widest(xp, array.device),
         )
     if 0 in array.shape:
         raise ValueError(f"{name} is empty")
@@ -77,16 +107,16 @@ class Cell:
 class Row:
     """One vector as a row of a matrix, so that a list of them takes one matrix product."""
 
-    def __init__(self, matrix: Any, index: int) -> None:
-        self.matrix, self.index = matrix, index
+    def __init__(self, make_matrix: Callable[[], Any], index: int) -> None:
+        self.make_matrix, self.index = make_matrix, index
 
     @property
     def array(self) -> Any:
-        return self.matrix[self.index, :]
+        return self.make_matrix()[self.index, :]
 
     @array.setter
     def array(self, value: Any) -> None:
-        self.matrix[self.index, :] = value
+        self.make_matrix()[self.index, :] = value
 
 
 type Vector = Cell | Row
@@ -98,7 +128,7 @@ def _runs(vectors: Sequence[Vector]) -> Iterator[tuple[slice, Any]]:
     def family(position: int) -> tuple[int, int]:
         vector = vectors[position]
         return (
-            (id(vector.matrix), vector.index - position)
+            (id(vector.make_matrix), vector.index - position)
             if isinstance(vector, Row)
             else (0, position)
         )
@@ -107,7 +137,10 @@ def _runs(vectors: Sequence[Vector]) -> Iterator[tuple[slice, Any]]:
         start, *rest = group
         first, count = vectors[start], 1 + len(rest)
         if isinstance(first, Row) and rest:
-            yield slice(start, start + count), first.matrix[first.index : first.index + count, :]
+            yield (
+                slice(start, start + count),
+                first.make_matrix()[first.index : first.index + count, :],
+            )
         else:
             yield slice(start, start + 1), first.array
 
@@ -149,8 +182,14 @@ class DeviceSpace:
         return Cell()
 
     def allocate_together(self, count: int) -> list[Row]:
-        matrix = self.xp.empty((count, self.size), **self._kind)
-        return [Row(matrix, index) for index in range(count)]
+        """A few rows at a time, once the first of them is used."""
+        rows: list[Row] = []
+        while height := min(count - len(rows), _ROWS_AT_A_TIME):
+            make = functools.cache(
+                functools.partial(self.xp.empty, (height, self.size), **self._kind)
+            )
+            rows += [Row(make, index) for index in range(height)]
+        return rows
 
     def fill(self, out: Vector, value: float) -> None:
         out.array = self.xp.full((self.size,), value, **self._kind)

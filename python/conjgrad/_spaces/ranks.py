@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from conjgrad._base.arguments import Array, thread_count
+from conjgrad._base.arguments import Array
 from conjgrad._base.bounds import Box
 from conjgrad._base.extension import KERNELS, core
 from conjgrad._base.returns import as_pair, as_value, as_vector
+from conjgrad._base.threads import thread_count
 
 type Observer = Callable[..., bool]
 
@@ -98,6 +99,7 @@ class Ranks(Alone):
         self._in_place = sys.modules["mpi4py.MPI"].IN_PLACE
         self._comm = comm.Dup()  # so that no message of the caller's can be taken for one of these
         self._summed, self.sliced = summed, summed is None
+        self.rank, self.size = int(comm.rank), int(comm.size)
         # Not a Python function, within which Ctrl-C could land on one rank only.
         self.group = core.Communicator(
             functools.partial(self._comm.Allreduce, self._in_place, op=_merge())
@@ -163,6 +165,29 @@ class Ranks(Alone):
             raise ValueError("every rank's slice is empty")
         return int(self.group.whole_size)
 
+    # Each of these collectives first hears of any rank's failure, since that one would not join it.
+
+    def gather(self, value: Any) -> Any:
+        self.group.any(False)
+        return self._comm.allgather(value)
+
+    def exchange(self, values: list[Any]) -> Any:
+        self.group.any(False)
+        return self._comm.alltoall(values)
+
+    def transfer(self, outgoing: dict[Any, Array], incoming: dict[Any, Array]) -> None:
+        """By rank. It fills the incoming arrays."""
+        self.group.any(False)
+        requests = [self._comm.Irecv(array, int(rank)) for rank, array in incoming.items()]
+        requests += [self._comm.Isend(array, int(rank)) for rank, array in outgoing.items()]
+        sys.modules["mpi4py.MPI"].Request.Waitall(requests)
+
+    def join(self, part: Array, bounds: Array) -> Array:
+        self.group.any(False)
+        whole = np.empty(bounds[-1], part.dtype)
+        self._comm.Allgatherv(part, (whole, np.diff(bounds)))
+        return whole
+
     def common_box(self, box: Box | None) -> Box | None:
         return box or ((-math.inf, math.inf) if self._boxed else None)
 
@@ -171,7 +196,7 @@ class Ranks(Alone):
         return functools.partial(self._comm.Allreduce, self._in_place)
 
     def placement(self, threads: object, device: object) -> dict[str, Any]:
-        workers = thread_count(threads) or max(core.default_threads() // self._neighbours, 1)
+        workers = max(thread_count(threads) // (1 if threads else self._neighbours), 1)
         summed = {"add_up": self.add_up, "weight": self._summed.weight} if self._summed else {}
         return {"threads": workers, "comm": self.group, **summed}
 

@@ -1,6 +1,7 @@
 """PyTorch optimisers, stepped with a closure."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from typing import Any
@@ -14,9 +15,31 @@ from conjgrad._base.messages import explain
 from conjgrad._base.results import Result, Status
 from conjgrad._minimize import methods
 from conjgrad._minimize.methods import Method, as_method
+from conjgrad.torch._closure import Closure
 from conjgrad.torch._problem import Problem
 
 _STILL_GOING = (Status.MAX_ITERATIONS, Status.MAX_EVALUATIONS, Status.STOPPED)
+
+
+_COUNTS = ("n_iter", "func_evals")
+
+
+def _checked_bounds(bounds: Any) -> Any:
+    """As plain values and tensors, which `torch.load` accepts by default."""
+    if bounds is None:
+        return None
+    if not isinstance(bounds, tuple | list) or len(bounds) != 2:
+        raise ValueError("bounds must be (lower, upper), each None, a number, or a list")
+
+    def side(given: Any) -> Any:
+        if isinstance(given, tuple | list):
+            return [
+                None if bound is None else torch.as_tensor(bound, dtype=torch.float64)
+                for bound in given
+            ]
+        return None if given is None else float(given)
+
+    return tuple(map(side, bounds))
 
 
 def _maximizes(group: dict[str, Any]) -> bool:
@@ -27,20 +50,34 @@ class Optimizer(torch.optim.Optimizer):  # type: ignore[misc]
     """Runs a method of `conjgrad.minimize` for up to `max_iter` steps in each call of `step`.
 
     It goes on where the last call ended, unless the parameters or the closure's function have
-    changed since. `result` describes the last call.
+    changed since. `result` describes the last call. `bounds` is ``(lower, upper)``, each None, a
+    number, or a list with one of those or a tensor for each parameter.
     """
 
     state: Any
     _run: tuple[Problem, core.Minimizer, object] | None  # with the settings that it was made for
     _status: Status
+    _scaled = True  # whether the closure may call backward on a multiple of its loss
 
     def __init__(
-        self, params: Iterable[Any], method: str | Method = "cg", max_iter: int = 20
+        self,
+        params: Iterable[Any],
+        method: str | Method = "cg",
+        max_iter: int = 20,
+        *,
+        bounds: Any = None,
     ) -> None:
         chosen = as_method(method)
         # As plain values, which `torch.load` accepts by default.
         described = {"name": type(chosen).__name__, "options": asdict(chosen)}
-        self._set_up(params, {"method": described, "max_iter": count(max_iter, "max_iter")})
+        self._set_up(
+            params,
+            {
+                "method": described,
+                "max_iter": count(max_iter, "max_iter"),
+                "bounds": _checked_bounds(bounds),
+            },
+        )
 
     def _set_up(self, params: Iterable[Any], defaults: dict[str, Any]) -> None:
         super().__init__(params, defaults)
@@ -59,18 +96,19 @@ class Optimizer(torch.optim.Optimizer):  # type: ignore[misc]
         if not callable(closure):
             raise TypeError("step needs a closure that computes the loss and its gradient")
         group = self.param_groups[0]
+        if "n_iter" not in self.state[group["params"][0]] and self._run:  # it has been cleared
+            self._forget()
         with torch.no_grad():
-            with torch.enable_grad():
-                first = closure()
             try:
-                self._advance(group, closure, first)
+                return self._advance(group, closure)
             except BaseException:
                 self._forget()
                 raise
-        return first
 
-    def _advance(self, group: dict[str, Any], closure: Callable[[], Any], loss: Any) -> None:
-        problem, minimizer = self._resume(group, closure, loss)
+    def _advance(self, group: dict[str, Any], function: Callable[[], Any]) -> Any:
+        closure = Closure(function, group["params"], scaled=self._scaled)
+        self._scaled = closure.factor != 1
+        problem, minimizer = self._resume(group, closure)
         minimizer.renew(count(group["max_iter"], "max_iter"))
         problem.closure = closure
         try:
@@ -88,30 +126,40 @@ class Optimizer(torch.optim.Optimizer):  # type: ignore[misc]
         outcome |= {"x": 1 * outcome["x"], "nfev": calls, "njev": calls}
         message = explain(outcome, self._gtol(group))
         if self._status == Status.STOPPED:
-            message = "Reached max_eval or tolerance_change after {nit} steps, at {fun:.6g}."
-        self.result = Result._of(outcome, message.format_map(outcome))
+            spent = calls >= group["max_eval"]
+            outcome["status"] = Status.MAX_EVALUATIONS if spent else Status.STOPPED
+            limit = "max_eval" if spent else "tolerance_change"
+            message = f"Reached {limit} after {outcome['nit']} steps, at {outcome['fun']:.6g}."
+        self.result = Result._of(outcome, message)
 
-    def _resume(
-        self, group: dict[str, Any], closure: Callable[[], Any], loss: Any
-    ) -> tuple[Problem, core.Minimizer]:
+        # PyTorch counts a step that cannot move, and DeepXDE ends on that.
+        counts = self.state[group["params"][0]]
+        for name, more in zip(_COUNTS, (max(outcome["nit"], 1), calls), strict=True):
+            counts[name] = counts.get(name, 0) + more
+        return closure.returned
+
+    def _resume(self, group: dict[str, Any], closure: Closure) -> tuple[Problem, core.Minimizer]:
         """The run so far if it is still on the same function, and otherwise a new one."""
         method, gtol, maximize = self._method(group), self._gtol(group), _maximizes(group)
-        settings = method, gtol, maximize
+        bounds = group.get("bounds")
+        settings = method, gtol, maximize, id(bounds)
 
         def goes_on(problem: Problem, minimizer: core.Minimizer) -> bool:
-            return problem.is_as_left(group["params"], loss, minimizer.outcome(self._status))
+            return problem.is_as_left(group["params"], closure, minimizer.outcome(self._status))
 
         if self._run is not None and self._run[2] == settings and goes_on(*self._run[:2]):
             return self._run[:2]
-        problem = Problem(group["params"], loss, maximize=maximize)
+        problem = Problem(group["params"], closure, maximize=maximize)
+        minimizer = problem.minimizer(method, gtol, bounds)
         # PyTorch's own state has no run, and is of no use here.
-        saved = self.state.pop(group["params"][0], {})
-        minimizer = problem.minimizer(method, gtol)
-        stored = saved.get("run")
+        saved = self.state[group["params"][0]]
+        stored, status = saved.pop("run", None), saved.pop("status", None)
         if stored and problem.restore(minimizer, method, stored) and goes_on(problem, minimizer):
-            self._status = Status(saved["status"])
+            self._status = Status(status)
         else:
-            minimizer = problem.minimizer(method, gtol) if stored else minimizer
+            minimizer = problem.minimizer(method, gtol, bounds) if stored else minimizer
+            # A start outside the bounds is clipped, and so must be evaluated again.
+            problem.closure = None if bounds is None else closure
             minimizer.start()
             self._status = Status.MAX_ITERATIONS
         self._run = problem, minimizer, settings
@@ -133,11 +181,12 @@ class Optimizer(torch.optim.Optimizer):  # type: ignore[misc]
     # The state lives in the core. It becomes tensors and numbers only when it is asked for.
 
     def _exported(self) -> dict[Any, Any]:
-        if self._run is None:
+        first = self.param_groups[0]["params"][0]
+        if self._run is None or "n_iter" not in self.state.get(first, ()):
             return dict(self.state)
         problem, minimizer, _ = self._run
         saved = {"format": FORMAT, "status": int(self._status), "run": problem.save(minimizer)}
-        return {self.param_groups[0]["params"][0]: saved}
+        return {first: self.state[first] | saved}
 
     def state_dict(self) -> dict[str, Any]:
         kept, self.state = self.state, self._exported()
@@ -148,7 +197,7 @@ class Optimizer(torch.optim.Optimizer):  # type: ignore[misc]
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if any(
-            set(self.defaults) - {"differentiable", "maximize"} - set(group)
+            set(self.defaults) - {"differentiable", "maximize", "bounds"} - set(group)
             for group in state_dict["param_groups"]
         ):
             raise ValueError("the state is from another kind of optimiser")
@@ -157,8 +206,12 @@ class Optimizer(torch.optim.Optimizer):  # type: ignore[misc]
         # PyTorch would garble the text in a state, and round its tensors as the parameters are.
         super().load_state_dict({**state_dict, "state": {}})
         for saved in state_dict["state"].values():
-            if "run" in saved:
-                self.state[self.param_groups[0]["params"][0]] = copy.deepcopy(saved)
+            kept = (
+                saved
+                if "run" in saved
+                else {name: saved[name] for name in _COUNTS if name in saved}
+            )
+            self.state[self.param_groups[0]["params"][0]] = copy.deepcopy(kept)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "state": self._exported()}
@@ -167,7 +220,7 @@ class Optimizer(torch.optim.Optimizer):  # type: ignore[misc]
         """`load_state_dict` ends here too."""
         for saved in state["state"].values():
             check_format(saved)
-        super().__setstate__(state)
+        super().__setstate__(state | {"state": defaultdict(dict, state["state"])})
         self._forget()
         self.result = None
 
@@ -191,6 +244,7 @@ class LBFGS(Optimizer):
         line_search_fn: str | None = None,
         *,
         maximize: bool = False,
+        bounds: Any = None,
     ) -> None:
         if line_search_fn not in (None, "strong_wolfe"):
             raise ValueError(
@@ -209,6 +263,7 @@ class LBFGS(Optimizer):
             "history_size": int(history_size),
             "line_search_fn": line_search_fn,
             "maximize": bool(maximize),
+            "bounds": _checked_bounds(bounds),
         }
         self._set_up(params, defaults)
 

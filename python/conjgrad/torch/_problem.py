@@ -8,9 +8,11 @@ from typing import Any
 import torch
 
 from conjgrad._base import checkpoints
+from conjgrad._base.bounds import as_box
 from conjgrad._base.extension import core
 from conjgrad._minimize.methods import Method, for_core
 from conjgrad._spaces.device import DeviceSpace, is_foreign
+from conjgrad.torch._closure import Closure
 
 
 def _real(tensor: Any) -> Any:
@@ -36,11 +38,11 @@ def _moving(parameters: list[Any]) -> list[Any]:
 
 
 class Problem:
-    """Made just after the closure has returned `loss`. To be used with gradients turned off."""
+    """Made just after the closure's first call. To be used with gradients turned off."""
 
-    def __init__(self, parameters: list[Any], loss: Any, *, maximize: bool) -> None:
-        self._maximize = maximize
-        self.closure: Callable[[], Any] | None = None
+    def __init__(self, parameters: list[Any], closure: Closure, *, maximize: bool) -> None:
+        self._sign, self._all = -1 if maximize else 1, parameters
+        self.closure: Closure | None = None
         self._parameters = _moving(parameters)
         self._layout = self._describe(self._parameters)
         parts = [_real(p) for p in self._parameters]
@@ -51,7 +53,7 @@ class Problem:
         kind = {"dtype": torch.float64 if wide else torch.float32, "device": parts[0].device}
         self._flat = torch.empty(sum(self._sizes), **kind)
         self._pieces = self._split(self._flat)
-        self._first = self._value(loss)
+        self._first, self._factor = self._sign * closure.first, closure.factor
         if not math.isfinite(self._first):
             raise ValueError(f"the loss must be finite at the start of a step, not {self._first}")
 
@@ -59,33 +61,53 @@ class Problem:
     def _describe(parameters: list[Any]) -> list[object]:
         return [(id(p), p.shape, p.dtype, p.device) for p in parameters]
 
-    def minimizer(self, method: Method, gtol: float | None) -> core.Minimizer:
+    def minimizer(self, method: Method, gtol: float | None, bounds: Any) -> core.Minimizer:
         x = self._for_core(self._gather(self._parameters))
-        options = {"method": for_core(method), "gtol": gtol, "end_evaluated": True}
+        options: dict[str, Any] = {"method": for_core(method), "gtol": gtol, "end_evaluated": True}
+        if bounds is not None and is_foreign(x):
+            raise ValueError("bounds are offered only for parameters on the CPU")
+        if bounds is not None:
+            options["bounds"] = as_box(
+                (self._side(bounds[0], -math.inf), self._side(bounds[1], math.inf)), x
+            )
         device = DeviceSpace(x) if is_foreign(x) else None
         placement = {"threads": torch.get_num_threads(), "device": device}
         return core.Minimizer(x, (self._evaluate, True, (), None), options, placement)
 
-    def place(self, x: Any) -> None:
-        for parameter, piece in zip(self._parameters, self._split(_tensor(x)), strict=True):
-            _real(parameter).copy_(piece)
+    def _side(self, side: Any, missing: float) -> Any:
+        if not isinstance(side, list):
+            return side
+        if len(side) != len(self._all):
+            raise ValueError(
+                f"a list of bounds must have one for each of the {len(self._all)} parameters"
+            )
+        given = dict(zip(map(id, self._all), side, strict=True))
+        bounds = (missing if given[id(p)] is None else given[id(p)] for p in self._parameters)
+        pieces = [
+            torch.as_tensor(bound, dtype=torch.float64).detach().broadcast_to(shape).flatten()
+            for bound, shape in zip(bounds, self._shapes, strict=True)
+        ]
+        return torch.cat(pieces).numpy()
 
-    def is_as_left(self, parameters: list[Any], loss: Any, left: dict[str, Any]) -> bool:
+    def place(self, x: Any) -> None:
+        torch._foreach_copy_(list(map(_real, self._parameters)), self._split(_tensor(x)))
+
+    def is_as_left(self, parameters: list[Any], closure: Closure, left: dict[str, Any]) -> bool:
         """Whether the closure has just given what the run last saw, at the same point."""
         if self._describe(_moving(parameters)) != self._layout:
             return False
+        self._factor = closure.factor
         # Not every kernel sums in the same order twice.
         tolerance = 100 * torch.finfo(self._flat.dtype).eps
-        if not math.isclose(self._value(loss), left["fun"], rel_tol=tolerance):
+        if not math.isclose(self._sign * closure.first, left["fun"], rel_tol=tolerance):
             return False
-        pieces = self._split(_tensor(left["x"]))
-        if not all(
-            torch.equal(_real(p), piece.to(_real(p).dtype))
-            for p, piece in zip(self._parameters, pieces, strict=True)
-        ):
-            return False
+        # Each parameter is compared in its own precision, and all in one transfer from a device.
+        pieces = zip(self._parameters, self._split(_tensor(left["x"])), strict=True)
+        same = [(_real(p) == piece.to(_real(p).dtype)).all() for p, piece in pieces]
         change = self._gradient().sub_(_tensor(left["jac"])).abs_().max()
-        return bool(change <= math.sqrt(tolerance) * left["gradient_norm"])
+        return bool(
+            torch.stack([*same, change <= math.sqrt(tolerance) * left["gradient_norm"]]).all()
+        )
 
     def save(self, minimizer: core.Minimizer) -> Any:
         return _map_arrays(_tensor, checkpoints.save(minimizer))
@@ -104,25 +126,23 @@ class Problem:
         if self.closure is None:  # the start, which has just been evaluated
             return self._first, self._for_core(self._gradient())
         self.place(x)
-        with torch.enable_grad():
-            loss = self.closure()
-        return self._value(loss), self._for_core(self._gradient())
-
-    def _value(self, loss: Any) -> float:
-        if loss is None:
-            raise TypeError("the closure must return the loss")
-        return -float(loss) if self._maximize else float(loss)
+        return self._sign * self.closure(), self._for_core(self._gradient())
 
     def _gradient(self) -> Any:
-        gradient = self._gather([p.grad for p in self._parameters])
-        return gradient.neg_() if self._maximize else gradient
+        gradient, factor = (
+            self._gather([p.grad for p in self._parameters]),
+            self._sign * self._factor,
+        )
+        return gradient if factor == 1 else gradient.div_(factor)
 
     def _gather(self, tensors: list[Any]) -> Any:
-        for piece, tensor in zip(self._pieces, tensors, strict=True):
-            if tensor is None:
-                piece.zero_()
-            else:
-                piece.copy_(_real(tensor.to_dense() if tensor.is_sparse else tensor))
+        sources = [
+            torch.zeros_like(piece)
+            if tensor is None
+            else _real(tensor.to_dense() if tensor.is_sparse else tensor)
+            for piece, tensor in zip(self._pieces, tensors, strict=True)
+        ]
+        torch._foreach_copy_(self._pieces, sources)
         return self._flat
 
     def _split(self, flat: Any) -> list[Any]:
