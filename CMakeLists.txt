@@ -23,7 +23,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   set(vectorize -ftree-vectorize -fvect-cost-model=dynamic)
   if(WIN32)
     add_compile_options(-Wa,-muse-unaligned-vector-move,-mbig-obj) # it cannot align the stack for AVX
+    add_compile_options(-Wno-array-bounds) # it misfires on GetCurrentFiber
   endif()
+else()
+  # Bitwise operators avoid branches, and a loop that stays scalar is no fault.
+  add_compile_options(-Wno-bitwise-instead-of-logical -Wno-pass-failed)
 endif()
 include_directories(cpp)
 if(CONJGRAD_SANITIZE)
@@ -42,6 +46,9 @@ function(add_part name)
   target_compile_options(conjgrad_${name} PRIVATE ${part_OPTIONS} ${last_options})
   set_target_properties(conjgrad_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
+
+# Its system headers define macros that would reach the rest of a unit.
+set_source_files_properties(cpp/base/fiber.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 set(flags_avx2 -mavx2 -mfma)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl)

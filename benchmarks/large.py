@@ -1,14 +1,19 @@
 """Time to cut the largest gradient entry by 1e6, on large problems."""
 
+import json
 import math
+import os
+import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
 
+from meshes import MESHES
 from problems import LARGE, Array, Problem
 from solvers import PEERS, Solver, ours
 from tables import print_header, print_row
@@ -70,17 +75,33 @@ def compare(problem: Problem) -> tuple[Run, dict[str, Run]]:
     return mine, theirs
 
 
-def main(names: Sequence[str] = (), seed: int = 0) -> None:
-    columns = ["Problem", "W", "conjgrad", *PEERS, "Speed-up"]
+def tao(make: Callable[..., Any], seed: int, problem: Problem, limit: float) -> Run:
+    if "CONJGRAD_PEERS" not in os.environ:
+        return Run(math.inf, note="not run")
+    gtol = 1e-6 * np.abs(problem.objective(problem.x0)[1]).max()
+    program = (
+        Path(os.environ["CONJGRAD_PEERS"], "bin", "python"),
+        Path(__file__).with_name("tao_worker.py"),
+    )
+    arguments = map(str, (make.__module__, make.__name__, seed, gtol, limit))
+    seconds, calls, largest = json.loads(subprocess.check_output([*program, *arguments]))
+    if largest <= gtol:
+        return Run(seconds, calls)
+    return Run(limit, note=f"over {limit:.1f}") if seconds > limit else Run(math.inf, note="fails")
+
+
+def main(names: Sequence[str] = (), seed: int = 2) -> None:
+    columns = ["Problem", "W", "conjgrad", *PEERS, "TAO", "Speed-up"]
     print_header("Large problems: seconds (calls)", columns)
     ratios = []
-    for make in LARGE:
+    for make in (*LARGE, *MESHES[::3]):
         if names and make.__name__ not in names:
             continue
         if (problem := make(np.random.default_rng(seed))) is None:
             print_row([make.__name__, "skipped: CONJGRAD_DATA is not set"])
             continue
         mine, theirs = compare(problem)
+        theirs["TAO"] = tao(make, seed, problem, PATIENCE * mine.seconds)
         fastest = min(theirs.values(), key=lambda run: run.seconds)
         ratios.append(fastest.seconds / mine.seconds)
         speedup = f"{'over ' if fastest.note else ''}{ratios[-1]:.2f}"

@@ -7,6 +7,7 @@ from importlib import import_module
 SUITES = (
     "small",
     "large",
+    "hessians",
     "memory",
     "verdicts",
     "cutest",

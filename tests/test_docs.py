@@ -22,3 +22,20 @@ def test_each_example_runs(script, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(script), run_name="__main__")
     assert capsys.readouterr().out or list(tmp_path.glob("*.png"))
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    script = runpy.run_path(str(ROOT / "docs" / "reference.py"))
+    assert script["page"]() == script["PAGE"].read_text("utf-8"), "run python docs/reference.py"
+
+
+def test_each_link_leads_somewhere():
+    def anchors(page):
+        titles = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+        return {re.sub(r"[^\w\- ]", "", title).lower().replace(" ", "-") for title in titles}
+
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            assert not anchor or anchor in anchors(target), (page.name, file, anchor)

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import conjgrad
 from conjgrad import Status
+from surfaces import bowl
 
 A = np.array([[2.0, 1], [1, 3]])
 X = np.c_[np.linspace(0, 2, 12), np.cos(np.arange(12))]
@@ -108,3 +109,15 @@ def test_an_optimiser_never_restarts_in_silence(folder):
     optimizer.load_state_dict(stored["state"])
     with pytest.warns(UserWarning, match="starts afresh.*direction.scale"):
         torch_step(optimizer, x)
+
+
+@pytest.mark.parametrize("folder", [Path(__file__).parent / "stored" / "format-2"])
+def test_systems_many_fits_and_checkpoints(folder, load):
+    assert_allclose(A @ load("linear_system").solve([1, 2]).x, [1, 2])
+    fits = load("many_fits")
+    assert fits.success
+    assert_allclose(fits.x[1], 2 * fits.x[0])
+    for method, resume in (("bfgs", load("checkpoint")), ("auto", folder / "checkpoint.npz")):
+        options = {"jac": True, "method": method, "gtol": 1e-9}
+        rest = conjgrad.minimize(bowl, [0, 0], resume=resume, **options)
+        assert (rest.success, rest.nit) == (True, conjgrad.minimize(bowl, [1, 2], **options).nit)

@@ -52,7 +52,7 @@ void divide(T* x, Index x_stride, Index m, const T* L, Index stride, Index k) {
   }
 }
 
-typedef double Lanes __attribute__((vector_size(kSolveWidth * sizeof(double)), aligned(8)));
+typedef double Lanes __attribute__((vector_size(kSolveWidth * sizeof(double))));
 
 // Columns [j, j + N) at once, so that x is read once for them all.
 template <int N, class T, class X>

@@ -16,7 +16,7 @@ class DirectSolver final : public DampedSolver {
     const VectorXd factors = (errors.array() > 1e-300 && !held).select(errors.cwiseInverse(), 0);
     reduced_ = compress(problem.jacobian, problem.weights, factors, problem.b, threads, budget);
     if (held.any()) pin(held);
-    reduced_.conservativeResize(std::min(reduced_.rows(), size_), size_ + 1);
+    reduced_.conservativeResize(std::min<Index>(reduced_.rows(), size_), size_ + 1);
     triangular_ = reduced_.rows() == size_ && has_full_rank(reduced_);
     if (!triangular_) drop_unresolved_rows();
     reduced_.leftCols(size_) *=

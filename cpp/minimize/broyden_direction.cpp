@@ -48,8 +48,11 @@ class BroydenDirection final : public Direction {
   }
 
   bool restart() override {
-    return std::exchange(learned_, false) | std::exchange(has_pair_, false);
+    const bool had_memory = learned_ || has_pair_;
+    learned_ = has_pair_ = false;
+    return had_memory;
   }
+
   double c2() const override { return learned_ ? 0.9 : 0.5; }
 
   void serialize(Archive& state, Archive& /*exact*/) override {

@@ -35,7 +35,7 @@ class GradientDifferences final : public Objective {
     engine_.for_coordinates(point.box, engine_.central, kept, [&](Index j) {
       index_ = j;
       longest_run_ = 0;
-      const double slope = partial(HostEntries(space_, x_)[j]);
+      const double slope = derivative(HostEntries(space_, x_)[j]);
       HostEntries(space_, spare).set(j, slope);
       note_rounding(slope);
     });
@@ -141,7 +141,7 @@ class GradientDifferences final : public Objective {
     return (16 * near.slope() - far.slope()) / 15;  // their errors are as 16 to 1
   }
 
-  double partial(double coordinate) {
+  double derivative(double coordinate) {
     if (engine_.lower == engine_.upper) return 0;
     const double size =
         std::abs(coordinate) >= least_normal(space_.epsilon()) ? std::abs(coordinate) : x_size_;

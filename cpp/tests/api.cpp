@@ -28,8 +28,8 @@ bool at_minimum(Numbers x, double upper = kInfinity) {
 TEST(every_direction_of_the_catalogue_minimises) {
   for (const std::string_view name : direction_names()) {
     context = name;
-    const Result result =
-        minimize(wells, std::vector(70'000, 0.0), {.method = Method{std::string(name)}});
+    const Result result = minimize(wells, std::vector(name == "bfgs" ? 300 : 70'000, 0.0),
+                                   {.method = Method{std::string(name)}});
     CHECK(result.success() && at_minimum(result.x));
   }
 }

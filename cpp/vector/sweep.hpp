@@ -36,7 +36,7 @@ class Sweep {
   template <class Kernel>
   std::span<const double> reduce(std::size_t maxima, std::size_t sums, const Kernel& kernel) {
     const std::size_t width = maxima + sums;
-    partials_.resize(std::max(partials_.size(), std::max<Index>(blocks_, 1) * width));
+    partials_.resize(std::max<std::size_t>(partials_.size(), std::max<Index>(blocks_, 1) * width));
     double* totals = partials_.data();
     if (blocks_ == 0) std::fill_n(totals, width, 0.0);
     apply([&](Index begin, Index end) { kernel(begin, end, totals + begin / block_ * width); });

@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from conjgrad import CG, Adam, GradientDescent, Status, minimize
-from conjgrad._minimize import resuming
 from surfaces import chain
 from systems import laplacian
 
@@ -159,42 +158,3 @@ def test_what_does_not_fit_is_refused(tmp_path):
     ]:
         with pytest.raises((TypeError, ValueError), match=cause):
             minimize(fun, x0, jac=True, **options)
-
-
-@pytest.mark.parametrize("method", ["auto", "bfgs", "adam", CG("hager-zhang")], ids=str)
-def test_a_damaged_checkpoint_is_refused_or_harmless(method, tmp_path):
-    random, path, size = (
-        np.random.default_rng(0),
-        tmp_path / "run",
-        1100 if method == "auto" else 20,
-    )
-    fun, x0 = chain(size), np.zeros(size)
-    answer = minimize(fun, x0, jac=True, method=method, gtol=1e-6, maxiter=6, checkpoint=path)
-    whole, refused = path.read_bytes(), 0
-    for trial in range(150):
-        if trial % 5 == 0:
-            cut = random.integers(len(whole))
-            path.write_bytes(whole[:cut] + random.bytes(8) + whole[cut + 8 :] * (trial % 2))
-        else:
-            stored = pickle.loads(pickle.dumps(answer.checkpoint))
-            part = stored[random.choice(["state", "exact"])]
-            name, junk = (
-                random.choice(list(part)),
-                random.choice([np.nan, np.inf, -1, 0, 1, 3, 1e9, -1e300]),
-            )
-            part[name] = (
-                [junk] * len(part[name])
-                if isinstance(part[name], list)
-                else part[name][trial % 2 :] * 0 + junk
-            )
-            resuming.write(path, stored)
-        try:
-            with np.errstate(all="ignore"):
-                result = minimize(
-                    fun, x0, jac=True, method=method, gtol=1e-6, maxiter=60, resume=path
-                )
-        except ValueError:
-            refused += 1
-        else:
-            assert not result.success or np.abs(fun(result.x)[1]).max() <= 1e-6
-    assert 20 < refused < 130

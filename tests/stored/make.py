@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from scipy import sparse
 
 import conjgrad
 from conjgrad.sklearn import MLPClassifier, MLPRegressor
@@ -42,6 +43,19 @@ def objects():
             conjgrad.GaussNewton(),
         ],
     )
+    yield (
+        "linear_system",
+        conjgrad.LinearSystem(sparse.csr_array(A), preconditioner=conjgrad.Multigrid([1, 2])),
+    )
+    yield (
+        "many_fits",
+        conjgrad.fit_many(lambda b, y: b * X[:, 0] - y, [[1], [2]], data=([Y, 2 * Y],)),
+    )
+    yield (
+        "checkpoint",
+        conjgrad.minimize(bowl, [1, 2], jac=True, method="bfgs", maxiter=1, checkpoint=True),
+    )
+
     net = conjgrad.Network([2, 3, 1])
     w, objective = net.initial_weights(), net.objective(X, Y, 0.1, np.arange(len(Y)))
     yield "network", (net, w, net.predict(w, X))
@@ -57,6 +71,8 @@ if __name__ == "__main__":
     folder.mkdir()
     for name, value in objects():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(value, protocol=4))
+    conjgrad.minimize(bowl, [1, 2], jac=True, maxiter=1, checkpoint=folder / "checkpoint.npz")
+
     for name, kind, options in (
         ("optimizer", Optimizer, {"method": conjgrad.CG("hager-zhang")}),
         ("lbfgs", LBFGS, {"history_size": 3}),

@@ -77,7 +77,7 @@ class Slicing {
   // Calls body(slice, its values, its indices). Entry k of a lane is at k * kHeight + lane.
   template <class Body>
   void for_slices(Index window, const Body& body) const {
-    const Index end = std::min((window + 1) * kSlicesPerWindow, std::ssize(slices_));
+    const Index end = std::min<Index>((window + 1) * kSlicesPerWindow, std::ssize(slices_));
     for (Index s = window * kSlicesPerWindow; s < end; ++s) {
       const Slice& slice = slices_[s];
       T* const values = values_.data() + slice.values;

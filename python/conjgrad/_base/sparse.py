@@ -97,6 +97,8 @@ def _rebuilt(A: Any, dtype: np.dtype[Any], name: str = "A") -> Any:
             return sparse.coo_array((A.data.astype(dtype, copy=False), coordinates), A.shape)
         if A.format == "bsr":
             starts, columns = _indices(A.indptr, "indptr"), _indices(A.indices, "indices")
+            if A.data.ndim != 3 or 0 in A.data.shape[1:]:
+                raise ValueError("its data must be a list of blocks")
             _check_range(columns, A.shape[1] // A.data.shape[-1])
             _check_range(np.diff(starts), columns.size + 1)
             return sparse.bsr_array((A.data, columns, starts), A.shape)
