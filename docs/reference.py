@@ -19,8 +19,7 @@ def signature(member: Any) -> str:
     if (
         isinstance(member, property)
         or not callable(member)
-        or (isinstance(member, type)
-        and issubclass(member, Enum | dict))
+        or (isinstance(member, type) and issubclass(member, Enum | dict))
     ):
         return ""
     parameters = inspect.signature(member).parameters.values()

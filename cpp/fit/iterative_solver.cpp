@@ -11,9 +11,10 @@ class IterativeSolver final : public DampedSolver, private LinearOperator {
       : problem_(std::move(problem)),
         memory_(memory),
         executor_(executor),
-        formed_(problem_.jacobian.sparse && NormalEquations::affordable(*problem_.jacobian.sparse)),
+        formable_(problem_.jacobian.sparse &&
+                  NormalEquations::affordable(*problem_.jacobian.sparse)),
         space_(host_space(problem_.scale.size(), executor.threads,
-                          formed_ ? Workers::awake : Workers::asleep)),
+                          formable_ ? Workers::awake : Workers::asleep)),
         diagonal_(problem_.norms.cwiseQuotient(problem_.scale).array().square()) {}
 
   // A solve is costly, so it does not search for the damping. The radius is only a safeguard.
@@ -27,10 +28,7 @@ class IterativeSolver final : public DampedSolver, private LinearOperator {
   VectorXd newton() override { return solve(0, kFine); }
   VectorXd again(const VectorXd& gradient) override {
     if (!matrix_ || memory_.assembled_by.lock() != token_) return {};
-    const bool incomplete = incomplete_;
-    VectorXd u = iterate(*matrix_, *memory_.preconditioner, gradient, kRough);
-    incomplete_ = incomplete;
-    return u;
+    return iterate(*matrix_, *memory_.preconditioner, gradient, kRough, most_steps()).first;
   }
   bool incomplete() const override { return incomplete_; }
 
@@ -38,15 +36,26 @@ class IterativeSolver final : public DampedSolver, private LinearOperator {
   // The share of the gradient that a step may leave.
   static constexpr double kRough = 1e-2, kFine = 1e-4;
 
+  // Without blocks, forming the normal equations costs more than this many steps by products.
+  static constexpr Index kStepsForDigit = 40;
+
   VectorXd solve(double damping, double tolerance) {
     damping_ = damping;
-    if (formed_)
-      return iterate(*(matrix_ = form()), *memory_.preconditioner, problem_.gradient, tolerance);
-    const auto diagonal = diagonal_.array() + damping;
-    const VectorXd inverse = (diagonal > 1e-100).select(diagonal.inverse(), 1);
-    DiagonalPreconditioner jacobi(borrow(inverse.data()));
-    return iterate(*this, jacobi, problem_.gradient, tolerance);
+    if (!formable_ || !(memory_.normal || NormalEquations::has_blocks(*problem_.jacobian.sparse))) {
+      const auto diagonal = diagonal_.array() + damping;
+      const VectorXd inverse = (diagonal > 1e-100).select(diagonal.inverse(), 1);
+      DiagonalPreconditioner jacobi(borrow(inverse.data()));
+      const Index limit = formable_ ? -kStepsForDigit * std::log10(tolerance) : most_steps();
+      auto [u, solved] = iterate(*this, jacobi, problem_.gradient, tolerance, limit);
+      if (solved || !formable_) return incomplete_ |= !solved, u;
+    }
+    matrix_ = form();
+    auto [u, solved] =
+        iterate(*matrix_, *memory_.preconditioner, problem_.gradient, tolerance, most_steps());
+    return incomplete_ |= !solved, u;
   }
+
+  Index most_steps() const { return 100 + 10 * space_->size(); }
 
   std::unique_ptr<Matrix> form() {
     const Csr<double>& jacobian = *problem_.jacobian.sparse;
@@ -69,8 +78,9 @@ class IterativeSolver final : public DampedSolver, private LinearOperator {
     return Matrix::of(Csr<double>(normal->product), executor_.threads);
   }
 
-  VectorXd iterate(LinearOperator& A, Preconditioner& M, const VectorXd& gradient,
-                   double tolerance) {
+  // The step, and whether it met the tolerance.
+  std::pair<VectorXd, bool> iterate(LinearOperator& A, Preconditioner& M, const VectorXd& gradient,
+                                    double tolerance, Index limit) {
     // A fit takes several steps.
     const auto cg = linear_cg({.space = *space_,
                                .A = A,
@@ -79,11 +89,11 @@ class IterativeSolver final : public DampedSolver, private LinearOperator {
                                .rtol = tolerance,
                                .executor = executor_,
                                .columns = 8});
-    Budget steps({.iterations = 100 + 10 * space_->size()});
+    Budget steps({.iterations = limit});
     const Status status = run(*cg, steps, [&] { return !executor_.budget->refusal(); });
-    incomplete_ |= cg->finish(status) != Status::converged;
+    const bool solved = cg->finish(status) == Status::converged;
     executor_.poll();
-    return -view(cg->x());
+    return {-view(cg->x()), solved};
   }
 
   Eigen::Map<VectorXd> view(const Vector& v) const {
@@ -103,7 +113,7 @@ class IterativeSolver final : public DampedSolver, private LinearOperator {
   ScaledProblem problem_;
   SparseMemory& memory_;
   const Executor executor_;
-  const bool formed_;  // whether the normal equations are
+  const bool formable_;  // whether the normal equations are sparse
   const std::unique_ptr<Space> space_;
   const VectorXd diagonal_;  // of the same, undamped
   const std::shared_ptr<int> token_ = std::make_shared<int>();

@@ -36,6 +36,13 @@ bool NormalEquations::affordable(const CsrPattern& pattern) {
   return products <= 64.0 * pattern.entries() + 1e6;
 }
 
+bool NormalEquations::has_blocks(const CsrPattern& pattern) {
+  Index repeats = 0;
+  for (Index i = 1; i < pattern.rows; ++i)
+    repeats += std::ranges::equal(pattern.indices_of(i), pattern.indices_of(i - 1));
+  return 3 * repeats >= pattern.rows;
+}
+
 bool NormalEquations::suits(const CsrPattern& pattern) const {
   return std::ranges::equal(starts_, std::span(pattern.starts, pattern.rows + 1)) &&
          std::equal(indices_.begin(), indices_.end(), pattern.indices);

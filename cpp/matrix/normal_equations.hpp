@@ -15,6 +15,8 @@ class NormalEquations {
 
   // Whether no rows are so long that they would fill the product.
   static bool affordable(const CsrPattern& pattern);
+  // Whether many rows have the pattern of the row before, which makes the product cheap.
+  static bool has_blocks(const CsrPattern& pattern);
   bool suits(const CsrPattern& pattern) const;
 
   // Of diag(weights) A diag(factors), given A's values.

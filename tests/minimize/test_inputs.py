@@ -119,7 +119,7 @@ def test_args_reach_fun_and_jac(args):
         ({"fun": lambda x: None, "jac": None}, TypeError, "fun must return a real number"),
         ({"jac": None}, TypeError, "pass jac=True"),
         ({"jac": "2-point"}, TypeError, "jac must be"),
-        ({"method": "conjugate"}, ValueError, "method must be one of 'cg', 'sd'"),
+        ({"method": "conjugate"}, ValueError, "method must be one of 'auto', 'cg', 'sd'"),
         ({"method": CG}, TypeError, "method must be a name or a value"),
         ({"gtol": -1}, ValueError, "gtol must be at least 0"),
         ({"gtol": np.nan}, ValueError, "gtol must be at least 0"),

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 lazy import tempfile
 lazy import zipfile
 
@@ -30,9 +30,10 @@ class Run:
     def __init__(
         self, checkpoint: bool | FilePath | None, resume: Result | FilePath | None
     ) -> None:
-        if not isinstance(checkpoint, bool | np.bool_ | str | os.PathLike | None):
+        flag = checkpoint is None or isinstance(checkpoint, bool | np.bool_)
+        if not flag and not isinstance(checkpoint, str | os.PathLike):
             raise TypeError(f"checkpoint must be True, a path or None, not {checkpoint!r}")
-        self.path = Path(checkpoint) if isinstance(checkpoint, str | os.PathLike) else None
+        self.path = None if flag else Path(cast(FilePath, checkpoint))
         self._kept, self._stored = bool(checkpoint) or self.path is not None, _stored_in(resume)
         # For the core. Batches keep the order that they had.
         self.options: dict[str, Any] = {"resumable": self._kept or self._stored is not None}
