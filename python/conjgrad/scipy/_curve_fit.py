@@ -47,7 +47,7 @@ def curve_fit(
         raise ValueError("'args' is not a supported keyword argument.")
     size = _count_parameters(f) if p0 is None else np.size(p0)
     lower, upper = _sides(bounds, size)
-    bounded = np.isfinite([lower, upper]).any()
+    bounded = np.isfinite(np.array([lower, upper])).any()
     method = choice(method or ("trf" if bounded else "lm"), "method", ("lm", "trf", "dogbox"))
     if method == "lm" and bounded:
         raise ValueError(
@@ -124,7 +124,7 @@ def _sides(bounds: Any, size: int) -> tuple[Array, Array]:
 
 def _feasible(lower: Array, upper: Array) -> Array:
     """Ones; or the middle of two bounds; or 1 inside of a single one."""
-    below, above = np.isfinite([lower, upper])
+    below, above = np.isfinite(np.array([lower, upper]))
     with np.errstate(invalid="ignore"):
         inside = [(lower + upper) / 2, lower + 1, upper - 1]
     return np.asarray(np.select([below & above, below, above], inside, 1.0))
