@@ -11,20 +11,25 @@ from typing import Any
 import numba
 import numpy as np
 from scipy import optimize
-from scipy.sparse.linalg import cg
 from sklearn import neural_network
 
 import conjgrad
 import conjgrad.scipy
 import conjgrad.sklearn
 from matrices import diffusion
+from more_calls import (
+    Call,
+    Case,
+    other_networks,
+    other_systems,
+    small_fits,
+    solvers_of,
+    with_structure,
+)
 from problems import Array
 from solvers import PEERS
 from tables import print_header, print_row
 from timing import best_seconds
-
-Call = Callable[[], object]
-Case = tuple[str, Call, dict[str, Call]]
 
 FASTEST = {name: PEERS[name] for name in ("SciPy CG", "CG_DESCENT plain", "CG_DESCENT default")}
 
@@ -146,9 +151,6 @@ def one_line_and_checks() -> Iterator[Case]:
 
 
 def solving() -> Iterator[Case]:
-    def by_columns(A: Any, B: Array, rtol: float) -> object:
-        return [cg(A, b, rtol=rtol) for b in B.T]
-
     random = np.random.default_rng(0)
     roots = random.standard_normal((2000, 3000))
     systems = {"sparse, 40,000 rows": diffusion(200, 2, 0.0), "dense, 2,000 rows": roots @ roots.T}
@@ -160,7 +162,7 @@ def solving() -> Iterator[Case]:
             yield (
                 f"solve, 8 columns, {name}, {dtype.__name__}",
                 ours,
-                {"SciPy cg": partial(by_columns, A, B, rtol)},
+                solvers_of(A, B, rtol),
             )
 
 
@@ -259,10 +261,14 @@ def whole_processes() -> Iterator[Case]:
 def main(
     groups: tuple[Callable[[], Iterator[Case]], ...] = (
         minimising,
+        partial(with_structure, smoother),
         one_line_and_checks,
         solving,
+        other_systems,
         fitting,
+        small_fits,
         estimating,
+        other_networks,
         whole_processes,
     ),
 ) -> None:

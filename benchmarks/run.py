@@ -14,7 +14,6 @@ SUITES = (
     "linear_steps",
     "linear_solves",
     "linear_columns",
-    "linear_calls",
     "fits",
     "small_fits",
     "geometry",

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 from collections.abc import Iterator
 from enum import Enum
 from importlib import import_module
@@ -48,7 +49,12 @@ def sections(name: str, value: Any) -> Iterator[str]:
             or inspect.isdatadescriptor(member)
             or hasattr(member, "func")
         )
-        if key[0] != "_" and described and member.__doc__:
+        inherited = any(
+            key in vars(base)
+            for base in value.__mro__[1:]
+            if base.__name__ in dir(sys.modules[value.__module__])
+        )
+        if key[0] != "_" and described and member.__doc__ and not inherited:
             yield f"`.{key}{signature(member)}`: {as_markdown(inspect.cleandoc(member.__doc__))}"
 
 

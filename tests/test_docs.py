@@ -35,7 +35,7 @@ def test_each_link_leads_somewhere():
         return {re.sub(r"[^\w\- ]", "", title).lower().replace(" ", "-") for title in titles}
 
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        for file, anchor in re.findall(r"(?<!\[)\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             target = page.parent / file if file else page
             assert target.exists(), (page.name, file)
             assert not anchor or anchor in anchors(target), (page.name, file, anchor)

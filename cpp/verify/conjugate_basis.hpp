@@ -76,11 +76,12 @@ class ConjugateBasis {
     const Vector axis = space_.map_of(Elementwise::hypot, line.direction, 0);
     space_.map(Elementwise::divide, axis, axis, space_.norm_inf(axis));
     const Shape shape = conjugate(line, axis);
-    if (shape == Shape::other) flat_.push_back(line);
-    if (shape != Shape::convex) return;
+    if (shape == Shape::held) return;
     const double length = std::abs(space_.dot(axis, line.direction));
-    set_reach(line, line.curvature);
-    space_.place(roots_, roots_, std::sqrt(line.curvature + line.diagonal) / length, axis);
+    if (shape == Shape::convex) set_reach(line, line.curvature);
+    const double root = std::sqrt(std::max(line.curvature, 0.0) + line.diagonal) / length;
+    if (std::isfinite(root)) space_.place(roots_, roots_, root, axis);
+    if (shape == Shape::other) return flat_.push_back(line);
     line.slack /= length;
     convex_.push_back(line);
     interior_ += !line.one_sided;
@@ -282,7 +283,7 @@ class ConjugateBasis {
   Neighbourhood& around_;
   Iterate& here_;
   Space& space_;
-  Vector roots_;  // about √Hᵢᵢ, for the convex axes so far
+  Vector roots_;  // about √Hᵢᵢ, for the axes so far
   std::vector<Pivot> convex_, flat_;
   std::size_t interior_ = 0;  // of the convex ones, which come first
 };

@@ -100,21 +100,12 @@ class Neighbourhood {
     afford();
     const double change = here.value_at(line.direction, step, work.spare) - here.value;
     here.stay(line.direction);
-    // A fall that the rounding of cancelling terms could explain calls for more samples of the
-    // noise.
-    const double terms = line.diagonal * line.own_step * line.own_step;
-    if (change < -noise() && change > -100 * here.epsilon() * terms &&
-        !std::exchange(resampled_, true)) {
-      for (const double share : {1e-4, 2.3e-4, 3.7e-4, 6.1e-4}) {
-        afford();
-        measured_ = std::fmax(
-            measured_,
-            10 * std::abs(here.value_at(line.direction, share * step, work.spare) - here.value));
-        here.stay(line.direction);
-      }
-    }
-    const double beyond = std::max(step * step - 4 * line.own_step * line.own_step, 0.0);
-    if (std::abs(change) <= noise() + 4 * here.epsilon() * line.diagonal * beyond) return 0;
+    // Terms that cancel leave their rounding, ε Σ Hᵢᵢδᵢ². Within x's own size that is not allowed
+    // for, if the noise shows that f is computed without them.
+    const double own = line.own_step * line.own_step;
+    const bool precise = noise() < 0.1 * here.epsilon() * line.diagonal * own;
+    const double beyond = std::max(step * step - (precise ? 4 * own : 0), 0.0);
+    if (std::abs(change) <= noise() + 16 * here.epsilon() * line.diagonal * beyond) return 0;
     return std::isnan(change) ? kInfinity : change;
   }
 
@@ -231,7 +222,6 @@ class Neighbourhood {
 
   Vector zero_;
   double measured_ = 0;
-  bool resampled_ = false;
 };
 
 }  // namespace conjgrad

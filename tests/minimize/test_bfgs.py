@@ -21,9 +21,13 @@ def test_each_direction_is_the_references(size):
         steps, gradients, gradients[1:], steps[1:], strict=False
     ):
         y = after - before
-        H = self_scaled_broyden(np.eye(size) * (y @ s) / (y @ y) if H is None else H, s, y)
+        H = self_scaled_broyden(np.eye(size) * (y @ s) / (y @ y) if H is None else H, before, s, y)
         d = -H @ after
-        assert_allclose(following / np.linalg.norm(following), d / np.linalg.norm(d), atol=1e-5)
+        assert_allclose(
+            following / np.linalg.norm(following),
+            d / np.linalg.norm(d),
+            atol=1e-9 + 1e-15 * np.linalg.cond(H),
+        )
 
 
 @pytest.mark.parametrize(

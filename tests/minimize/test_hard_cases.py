@@ -384,6 +384,16 @@ def test_a_whole_valley_of_minima(method, rank, size):
         assert_allclose(B @ result.x, B @ np.linalg.lstsq(B, b, rcond=1e-10)[0], atol=1e-6)
 
 
+def test_the_rounding_of_a_singular_matrix_is_seldom_taken_for_a_way_down():
+    def succeeds(rank, size, seed):
+        random = np.random.default_rng(seed)
+        B = random.standard_normal((40, rank)) @ spd_matrix(size, 3)[:rank]
+        fun = quadratic(B.T @ B, B.T @ (10 * random.standard_normal(40)))
+        return minimize(fun, np.ones(size), jac=True).success
+
+    assert sum(not succeeds(1, size, seed) for size in (3, 9) for seed in range(200)) <= 2
+
+
 class TestUntidyObjectives:
     @pytest.fixture(params=KINDS, ids=str)
     def same_as_clean(self, request):

@@ -71,10 +71,11 @@ def lbfgs_direction(g, pairs, H):
     return -H @ g
 
 
-def self_scaled_broyden(H, s, y):
-    """Al-Baali's update of an inverse Hessian."""
+def self_scaled_broyden(H, g, s, y):
+    """Al-Baali's update of an inverse Hessian, after the step s = -alpha H g."""
     Hy = H @ y
-    b, h = s @ np.linalg.solve(H, s) / (y @ s), y @ Hy / (y @ s)
+    alpha = np.linalg.norm(s) / np.linalg.norm(H @ g)
+    b, h = -alpha * (s @ g) / (y @ s), y @ Hy / (y @ s)
     a = b * h - 1
     below, above = min(1, h * (1 - np.sqrt(abs(a) / (1 + a)))), min(1, 1 / b)
     theta = max((below - 1) / a, min(1 / below, (1 - b) / b))

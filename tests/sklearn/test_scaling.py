@@ -19,8 +19,9 @@ Y = np.sin(X[:, 0]) + X[:, 1]
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
 def test_a_column_that_is_only_rounding(dtype):
     images, labels = load_digits(return_X_y=True)
-    model = make_pipeline(PCA(), MLPClassifier(random_state=0))
-    assert model.fit(images[:50].astype(dtype), labels[:50]).score(images[50:], labels[50:]) > 0.78
+    models = (make_pipeline(PCA(), MLPClassifier(random_state=seed)) for seed in range(6))
+    fitted = (model.fit(images[:50].astype(dtype), labels[:50]) for model in models)
+    assert np.mean([model.score(images[50:], labels[50:]) for model in fitted]) > 0.78
 
 
 def test_rare_categories_dense_or_sparse():
