@@ -10,12 +10,15 @@ from pathlib import Path
 
 import numpy as np
 from scipy import sparse
-from sksparse.cholmod import cho_factor
+from sksparse.cholmod import CholmodError, cho_factor
 
 
 def seconds_for(A: sparse.csc_array, loads: np.ndarray, order: str, rtol: float) -> list[float]:
     start = time.perf_counter()
-    factor = cho_factor(A, order=order)
+    try:
+        factor = cho_factor(A, order=order)
+    except CholmodError:  # the factor is too large
+        return [np.inf] * len(loads)
     set_up, times = time.perf_counter() - start, []
     for b in loads:
         start = time.perf_counter()

@@ -1,6 +1,7 @@
 #include "base/cores.hpp"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cmath>
 #include <cstdlib>
@@ -60,7 +61,7 @@ cpu_set_t allowed() {
     for (unsigned core = 0; core < std::thread::hardware_concurrency(); ++core)
       CPU_SET(core, &mask);
   }
-  if (std::ranges::any_of(std::vector{"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY"},
+  if (std::ranges::any_of(std::array{"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY"},
                           std::getenv))
     add_openmp_places(mask);
   return mask;

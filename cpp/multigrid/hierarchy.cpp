@@ -135,13 +135,13 @@ std::optional<Grid> Hierarchy::coarsen(Grid grid, double radius, const Executor&
   Sparse<float> R;
   std::optional<Sparse<double>> coarse;
   {
-    const Aggregates aggregates = aggregate(grid, executor);
+    Aggregates aggregates = aggregate(grid, executor);
     if (aggregates.count == 0 || aggregates.count > 0.9 * grid.nodes()) return std::nullopt;
     // On an expander a smoothed P fills the coarse matrix. A plain one never does.
     double most = 2.0 * grid.rounded.entries() * modes / grid.unknowns + 1e5;
     for (double weight = kProlongatorWeight / radius; !coarse; weight = 0, most = kInfinity) {
       made = smoothed_prolongator(grid, aggregates, weight, executor);
-      grid.rounded.own_values = {};
+      grid.rounded.own_values = {}, aggregates.threshold = {};
       R = transpose<float>(made.P, modes, executor);
       coarse = galerkin_product(R, grid.exact, made.P, shift_, most, executor);
       if (!coarse) round_matrix(grid, threads);

@@ -35,12 +35,12 @@ class Multigrid final : public Preconditioner {
             "near_null must have a row for each of A's");
     scale = A.survey.sign * A.survey.typical_diagonal();
     const double root = std::sqrt(std::abs(scale));
-    factors_ = Buffer<double>(grid.rows());
+    factors_ = grid.exact.scale;  // it is multiplied by the root once the hierarchy is done with it
     grid.near_null = Buffer<double>(grid.rows() * modes);
     executor.ranges(grid.nodes(), 16'384, [&](Index begin, Index end) {
       for (Index i = begin * unknowns, c = 0; i < end * unknowns;
            ++i, c = c + 1 < unknowns ? c + 1 : 0) {
-        const double inverse = 1 / (factors_[i] = root * grid.exact.scale[i]);
+        const double inverse = 1 / (root * factors_[i]);
         for (int mode = 0; mode < modes; ++mode)
           grid.near_null[i * modes + mode] =
               inverse * (near_null_.empty() ? mode == c : near_null_[i * modes + mode]);
@@ -49,6 +49,7 @@ class Multigrid final : public Preconditioner {
     const bool single = std::visit(
         []<class View>(const View&) { return sizeof(Real<typename View::Scalar>) == 4; }, A.view);
     hierarchy_.emplace(std::move(grid), single ? 1e-6 : 1e-10, executor, transfer);
+    for (Index i = 0, rows = real_shape(A).rows; i < rows; ++i) factors_[i] *= root;
     if (!transfer) return;
     for (const Sparse<float>* const P : {&transfer->tentative.P, &transfer->smoothed.P}) {
       for (Index i = 0; i < P->rows; ++i) {

@@ -119,8 +119,11 @@ class Neighbourhood {
     // Values with under four digits, beside what the run has gained, could hide much more.
     if (noise() > 1e-4 * here.value_scale() && here.start_value() - here.value > noise())
       return Finding::inconclusive;
-    if (ahead.kind != Side::rises && behind.kind != Side::rises)
-      return undo_drift(line, ahead.kind == Side::level && behind.kind == Side::level);
+    // Differences in float32 cannot tell a symmetry among variables from a long valley.
+    const bool level = ahead.kind != Side::rises && behind.kind != Side::rises;
+    if (level && line.needs_slopes && line.own_step > 0 && !is_double(here.epsilon()))
+      return Finding::inconclusive;
+    if (level) return undo_drift(line, ahead.kind == Side::level && behind.kind == Side::level);
     for (const auto& [flat, steep] : {std::pair{ahead, behind}, {behind, ahead}}) {
       if (flat.kind == Side::level && steep.kind == Side::rises)
         return judge_plateau(line, steep.step);
@@ -210,12 +213,13 @@ class Neighbourhood {
     // From far enough, any tail looks like a kink.
     const bool resolved =
         std::abs(width) * space.norm_inf(line.direction) < 1e-3 * std::max(here.start_size(), 1.0);
-    double near = 0, far = 0;
+    double nearer = 0, near = 0, far = 0;
     for (; near < 100 * noise() && std::abs(width) < 4 * line.reach; width *= 2) {
-      near = std::exchange(far, rise(line, edge + width));
+      nearer = std::exchange(near, std::exchange(far, rise(line, edge + width)));
     }
-    if (near == kInfinity || (resolved && far >= 1.5 * near && far <= 40 * near))
-      return Finding::minimum;
+    const bool power =
+        far >= 1.5 * near && far <= 40 * near && (nearer == 0 || near <= 40 * nearer);
+    if (near == kInfinity || (resolved && power)) return Finding::minimum;
     runaway = space.sum_of({{step > 0 ? -1.0 : 1.0, &line.direction}});
     return Finding::no_minimum;
   }

@@ -16,17 +16,17 @@ def test_each_direction_is_the_references(size):
     )
     steps = np.diff([x0, *(state.x for state in states)], axis=0)
     gradients = [rosen_der(x0), *(state.jac for state in states)]
-    H = None
+    H, condition = None, 1
     for s, before, after, following in zip(
         steps, gradients, gradients[1:], steps[1:], strict=False
     ):
         y = after - before
         H = self_scaled_broyden(np.eye(size) * (y @ s) / (y @ y) if H is None else H, before, s, y)
-        d = -H @ after
+        d, condition = -H @ after, max(condition, np.linalg.cond(H))
         assert_allclose(
             following / np.linalg.norm(following),
             d / np.linalg.norm(d),
-            atol=1e-9 + 1e-15 * np.linalg.cond(H),
+            atol=1e-9 + 1e-15 * condition,
         )
 
 

@@ -15,11 +15,11 @@ type Path = tuple[Any, ...]
 
 
 def _leaves(tree: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    if not isinstance(tree, Mapping):
-        yield path, tree
-        return
     for key, branch in tree.items():
-        yield from _leaves(branch, (*path, key))
+        if isinstance(branch, Mapping):
+            yield from _leaves(branch, (*path, key))
+        else:
+            yield (*path, key), branch
 
 
 def _name(path: Path) -> str:
@@ -71,6 +71,8 @@ class Tree:
         if not isinstance(tree, Mapping):
             raise TypeError(f"{what} must be a dict, as x0 is, not a {type(tree).__name__}")
         given = dict(_leaves(tree))
+        if given.keys() == self._places.keys():
+            return {path: given[path] for path in self._places}
         # A bound on a whole dict holds for each of its entries.
         found = {
             path: given[path[:n]]
@@ -96,6 +98,8 @@ class Tree:
                     f"{what} has shape {array.shape} for {_name(path)!r}, whose own is {shape}"
                 )
             parts.append(array.reshape(*others, math.prod(shape)))
+        if not leading:
+            return np.concatenate(parts)
         others = np.broadcast_shapes(*(part.shape[:-1] for part in parts))
         return np.concatenate(
             [np.broadcast_to(part, (*others, part.shape[-1])) for part in parts], axis=-1

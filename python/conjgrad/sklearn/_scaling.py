@@ -63,8 +63,11 @@ def of_inputs(table: Any, weights: Array | None) -> Scaling:
 
 def _are_principal_components(table: Array) -> bool:
     """Whether the leading columns are centred, orthogonal, and of falling size."""
+    first = table[:, 0].astype(np.float64)
+    if min(table.shape) < 3 or abs(first.mean()) > 1e-4 * np.abs(first).max():
+        return False
     leading = table[:, :8].astype(np.float64)
-    if min(leading.shape) < 3 or not 0 < np.abs(leading).max() < 1e100:
+    if not 0 < np.abs(leading).max() < 1e100:
         return False
     gram = np.einsum("ri,rj->ij", leading, leading)
     squares = np.diag(gram)
