@@ -63,7 +63,8 @@ class Multigrid final : public Preconditioner {
     const auto [rows, entries, dense] = real_shape(A);
     if (dense) return {};
     const double cycle = hierarchy_ ? hierarchy_->cost() : 6.0 * entries + 200.0 * rows;
-    Cost cost{2e4, 2e5 + 9.0 * entries + 70.0 * rows, 5e3 + cycle / 100, 15,
+    // The constant also leaves small matrices to Cholesky, whose steps are certain.
+    Cost cost{2e4, 1.5e6 + 9.0 * entries + 70.0 * rows, 5e3 + cycle / 100, 15,
               25.0 * entries + 100.0 * rows};
     if (!sample_) return cost;
     if (sample_->unknowns > 1) cost.steps = 30;

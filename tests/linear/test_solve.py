@@ -168,9 +168,10 @@ def test_a_system_keeps_its_own_copy(form):
 
 def test_a_users_preconditioner():
     A, b = laplacian(60, 60), normal(3600)
-    pyamg = pytest.importorskip("pyamg")
-    multigrid = pyamg.smoothed_aggregation_solver(sparse.csr_matrix(A)).aspreconditioner()
-    for given in (multigrid, multigrid.matvec):
+    inverse = sparse.linalg.LinearOperator(
+        A.shape, sparse.linalg.factorized(sparse.csc_array(A + 1e-3 * sparse.eye_array(3600)))
+    )
+    for given in (inverse, inverse.matvec):
         result = solve(A, b, preconditioner=given)
         assert_solves(result, A, b)
         assert result.nit < 15
