@@ -9,6 +9,8 @@
 #include <ucontext.h>
 #endif
 
+#include <optional>
+
 #include "base/fiber.hpp"
 #include "base/memory.hpp"
 
@@ -47,32 +49,58 @@ void Fiber::yield() { SwitchToFiber(state_->outside); }
 
 #else
 
+// swapcontext makes a system call for the signal mask, which would take a third of fit_many's time.
+#ifdef __x86_64__
+using Resumption = void* [5];
+
+[[gnu::noinline]] static void jump(Resumption& to) { __builtin_longjmp(to, 1); }
+
+[[gnu::noinline]] static void transfer(Resumption& from, Resumption& to, ucontext_t* entry) {
+  if (__builtin_setjmp(from)) return;
+  if (entry) setcontext(entry);
+  jump(to);
+}
+#else
+using Resumption = ucontext_t;
+
+static void transfer(Resumption& from, Resumption& to, ucontext_t* entry) {
+  swapcontext(&from, entry ? entry : &to);
+}
+#endif
+
 struct Fiber::State {
   // makecontext passes only ints.
   static void start(unsigned high, unsigned low) {
     State& state = *reinterpret_cast<State*>(std::uint64_t{high} << 32 | low);
-    for (;; swapcontext(&state.inside, &state.outside)) state.body();
+    for (;; transfer(state.inside, state.outside, nullptr)) state.body();
+  }
+
+  // On the thread that enters it, which so keeps its signal mask and rounding mode.
+  ucontext_t* make_entry() {
+    getcontext(&entry.emplace());
+    entry->uc_stack.ss_sp = stack.data();
+    entry->uc_stack.ss_size = kStackBytes;
+    const auto address = reinterpret_cast<std::uint64_t>(this);
+    makecontext(&*entry, reinterpret_cast<void (*)()>(start), 2, unsigned(address >> 32),
+                unsigned(address));
+    return &*entry;
   }
 
   std::function<void()> body;
   Buffer<char> stack{kStackBytes};
-  ucontext_t inside = {}, outside = {};
+  std::optional<ucontext_t> entry = {};
+  Resumption inside = {}, outside = {};
 };
 
-Fiber::Fiber(std::function<void()> body) : state_(new State{std::move(body)}) {
-  getcontext(&state_->inside);
-  state_->inside.uc_stack.ss_sp = state_->stack.data();
-  state_->inside.uc_stack.ss_size = kStackBytes;
-  const auto address = reinterpret_cast<std::uint64_t>(state_.get());
-  makecontext(&state_->inside, reinterpret_cast<void (*)()>(State::start), 2,
-              unsigned(address >> 32), unsigned(address));
-}
+Fiber::Fiber(std::function<void()> body) : state_(new State{std::move(body)}) {}
 
 Fiber::~Fiber() = default;
 
-void Fiber::resume() { swapcontext(&state_->outside, &state_->inside); }
+void Fiber::resume() {
+  transfer(state_->outside, state_->inside, state_->entry ? nullptr : state_->make_entry());
+}
 
-void Fiber::yield() { swapcontext(&state_->inside, &state_->outside); }
+void Fiber::yield() { transfer(state_->inside, state_->outside, nullptr); }
 
 #endif
 
