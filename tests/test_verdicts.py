@@ -2,8 +2,10 @@
 
 from collections import Counter
 
+import numpy as np
 import pytest
 
+from conjgrad import minimize
 from families import CURVES, FAMILIES, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -23,3 +25,16 @@ def test_well_posed_problems_end_right(name):
 def test_curves_are_fitted_from_ones():
     endings = Counter(run(name, seed, plain=True) for name in CURVES for seed in range(40))
     assert endings["right"] >= 0.95 * endings.total()
+
+
+@pytest.mark.parametrize("depth", [20, 40, 100, 300])
+@pytest.mark.parametrize("given", [True, False])
+def test_a_ridge_narrower_than_rounding_is_no_minimum(depth, given):
+    def equal_samples(p):
+        z = (0.7 - p[0]) * np.exp(-p[1])
+        return p[1] + z * z / 2, np.array([-z * np.exp(-p[1]), 1 - z * z])
+
+    fun = equal_samples if given else lambda p: equal_samples(p)[0]
+    with np.errstate(all="ignore"):
+        assert not minimize(fun, [0.7, -depth], jac=given).success
+    assert run("no_minimum", 30_823) == "right"

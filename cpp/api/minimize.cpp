@@ -150,7 +150,10 @@ void Minimizer::resume(Checkpoint checkpoint) {
 void Minimizer::load(Checkpoint saved, bool position) {
   using Mode = Archive::Mode;
   Space& space = here_.space;
-  Archive::expect(saved.method == method_.name, "method");
+  if (saved.method != method_.name) {
+    throw std::invalid_argument("the state is from another method or problem: its method is '" +
+                                saved.method + "', not '" + std::string(method_.name) + "'");
+  }
   Archive::expect(saved.size == space.size(), "shape");
   Archive::expect(saved.single != is_double(space.epsilon()), "dtype");
   serialize(

@@ -26,7 +26,11 @@ GaussNewton::GaussNewton(Residuals& residuals, Budget& budget, Numbers x0,
   }
   Trial first = model_.evaluate(start_);
   if (!first.residuals.allFinite()) {
-    throw std::invalid_argument("the residuals contain NaN or infinity at the starting point");
+    Index row = 0;
+    while (std::isfinite(first.residuals[row])) ++row;
+    throw std::invalid_argument(
+        "the residuals contain NaN or infinity at the starting point, first at entry " +
+        std::to_string(row));
   }
   // Halfway to 1, which leaves them room to fall.
   model_.loss.unit = unit_for(std::sqrt(first.residuals.lpNorm<Eigen::Infinity>()));

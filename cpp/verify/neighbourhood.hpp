@@ -116,9 +116,11 @@ class Neighbourhood {
     if (ahead.kind == Side::falls) return Finding::better_point;
     const Side behind = line.one_sided ? Side{Side::blocked} : scan(line, -1, first_step);
     if (behind.kind == Side::falls) return Finding::better_point;
-    // Values with under four digits, beside what the run has gained, could hide much more.
-    if (noise() > 1e-4 * here.value_scale() && here.start_value() - here.value > noise())
-      return Finding::inconclusive;
+    // Values with under four digits, beside what the run has gained, could hide much more. Only a
+    // run that began at its minimum has an excuse for that.
+    const double gained = here.start_value() - here.value;
+    const bool travelled = gained > noise() || (gained > 0 && here.x_norm > 2 * here.start_size());
+    if (travelled && noise() > 1e-4 * here.value_scale()) return Finding::inconclusive;
     // Differences in float32 cannot tell a symmetry among variables from a long valley.
     const bool level = ahead.kind != Side::rises && behind.kind != Side::rises;
     if (level && line.needs_slopes && line.own_step > 0 && !is_double(here.epsilon()))

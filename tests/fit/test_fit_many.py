@@ -119,3 +119,32 @@ def test_the_time_limit_is_for_all():
 def test_bad_arguments(options, words):
     with pytest.raises(ValueError, match=words):
         fit_many(**{"fun": decay, "x0": np.ones((700, 2)), "data": (Y,), **options})
+
+
+@pytest.mark.parametrize("options", [{}, {"jac": slopes}, {"absolute_sigma": True}])
+def test_masked_readings_are_left_out(options):
+    missing = np.random.default_rng(1).random((40, 20)) < 0.2
+    missing[:5], missing[39] = False, True
+    data = np.ma.masked_invalid(np.where(missing, np.nan, Y[:40]))
+    fits = fit_many(decay, np.ones((40, 2)), data=(data,), **options)
+    assert fits.status.tolist() == [Status.CONVERGED] * 39 + [Status.NOT_FINITE]
+    for k in range(39):
+        alone = least_squares(decay, np.ones(2), args=(data[k],), **options)
+        assert_allclose([fits.x[k], fits.stderr[k]], [alone.x, alone.stderr], rtol=1e-6)
+
+
+def test_a_value_outside_the_domain_is_not_left_out():
+    y = np.ma.masked_array([[-4.0, -4, 0]], [[0, 0, 1]])
+    fits = fit_many(lambda p, y: np.ma.log(p) - y, [[3.0]], data=(y,))
+    assert fits.success
+    assert_allclose(fits.x, np.exp(-4))
+
+
+def test_a_number_in_a_dict_starts_every_fit():
+    def model(p, y):
+        return decay(np.c_[p["a"], p["k"]], y)
+
+    fits = fit_many(model, {"a": 1, "k": np.ones(9)}, data=(Y[:9],))
+    assert_array_equal(fits.x["a"], fit_many(decay, np.ones((9, 2)), data=(Y[:9],)).x[:, 0])
+    with pytest.raises(ValueError, match="'k' has 8"):
+        fit_many(model, {"a": np.ones(9), "k": np.ones(8)}, data=(Y[:9],))

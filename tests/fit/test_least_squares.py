@@ -525,3 +525,9 @@ def test_a_descent_that_cannot_be_confirmed_within_maxfev_is_no_success():
     cut = least_squares(decay, ONES, jac=decay_jacobian, method="cg", maxfev=whole.nfev - 1)
     assert whole.success
     assert cut.status == Status.MAX_EVALUATIONS
+
+
+def test_common_slips_are_named():
+    with pytest.raises(ValueError, match="first at entry 2"):
+        least_squares(lambda b: b - [1, 2, np.nan], [0.0])
+    assert "not their sum" in least_squares(lambda b: np.sum((b - 1) ** 2), [0, 3]).message

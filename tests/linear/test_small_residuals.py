@@ -52,6 +52,15 @@ def test_dirichlet_rows(form, sign):
         assert (np.linalg.norm(b - A @ result.x, axis=0) <= 1e-8 * np.linalg.norm(b, axis=0)).all()
 
 
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize(("entry", "words"), [(-1.5, r"A\[9, 8\] is -1.5"), (np.inf, "8] is inf")])
+def test_dirichlet_rows_are_not_blamed_for_another_fault(form, entry, words):
+    A = laplacian(10).toarray()
+    A[0], A[9, 8] = np.eye(10)[0], entry
+    with pytest.raises(ValueError, match=words):
+        solve(form(A), np.ones(10))
+
+
 def test_a_factor_of_diagonals_far_apart():
     A = np.array([[1e-40, 0.5], [0.5, 1e40]])
     result = solve(A, A @ [1e20, 1e-20], preconditioner="ic")

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.optimize import rosen, rosen_der, rosen_hess
 from scipy.sparse.linalg import aslinearoperator, splu
+from scipy.special import gammaln
 
 import conjgrad
 from conjgrad import Status, minimize
@@ -238,11 +239,55 @@ def test_hessian_in_any_units(given, seed):
     )
 
 
-def test_a_likelihood_has_standard_errors():
-    y = 1e6 + 1e-3 * np.random.default_rng(0).standard_normal(500)
+@pytest.mark.parametrize("mean", [0, 1, 1e3, 1e6])
+@pytest.mark.parametrize("sigma", [1e-3, 1, 1e3])
+def test_a_likelihood_has_standard_errors(mean, sigma):
+    y = mean + sigma * np.random.default_rng(0).standard_normal(500)
 
     def cost(p):
         return y.size * np.log(p["sigma"]) + np.sum((y - p["mean"]) ** 2) / 2 / p["sigma"] ** 2
 
     H = conjgrad.hessian(cost, {"mean": y.mean(), "sigma": y.std()})
     assert_allclose(np.sqrt(np.diag(np.linalg.inv(H))), y.std() / np.sqrt([500, 1000]), rtol=1e-5)
+
+
+@pytest.mark.parametrize("given", [True, False])
+@pytest.mark.parametrize("seed", range(20))
+def test_hessian_where_large_terms_cancel(given, seed):
+    random = np.random.default_rng(seed)
+    x, large = 10 ** random.uniform(-6, 0, 3), 10 ** random.uniform(3, 6, (3, 1))
+    weights = random.uniform(1, 2, 50) * large
+
+    def cancelling(x):
+        return np.sum(
+            weights * x[:, None] / x[:, None] * (1 + x[:, None] / 3) / (1 + x[:, None] / 3)
+            - weights,
+            axis=1,
+        )
+
+    H = conjgrad.hessian(
+        lambda x: np.exp(x).sum() + cancelling(x).sum(),
+        x,
+        jac=(lambda x: np.exp(x) + cancelling(x)) if given else None,
+    )
+    assert_allclose(H, np.diag(np.exp(x)), atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("alpha", [1e-2, 1e-4, 1e-6])
+def test_hessian_of_a_likelihood_near_its_limit(alpha):
+    y = np.random.default_rng(0).poisson(4, 2000)
+
+    def cost(p):  # of the negative binomial, which is Poisson's at alpha = 0
+        k = 1 / p[0]
+        return -np.sum(gammaln(y + k) - gammaln(k) - k * np.log1p(4 / k) - y * np.log(abs(k + 4)))
+
+    def exact(a):
+        rising = sum(np.sum(y > j) * np.log1p(j * a) for j in range(y.max()))
+        return y.size * np.log1p(4 * a) / a + y.sum() * np.log1p(4 * a) - rising
+
+    expected = (exact(alpha + 3e-4) - 2 * exact(alpha) + exact(alpha - 3e-4)) / 9e-8
+    assert_allclose(conjgrad.hessian(cost, [alpha]), expected, rtol=0.02)
+    if alpha == 1e-6:
+        with pytest.raises(ValueError, match=r"x\[0\] is too near the edge"):
+            conjgrad.hessian(lambda p: cost(p) if p[0] > 0 else np.inf, [alpha])

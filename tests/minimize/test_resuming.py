@@ -151,10 +151,26 @@ def test_what_does_not_fit_is_refused(tmp_path):
     for x0, options, cause in [
         (X0[:5], {"resume": path}, "shape"),
         (X0.astype("f4"), {"resume": path}, "dtype"),
-        (X0, {"resume": path, "method": "lbfgs"}, "method"),
+        (X0, {"resume": path, "method": "lbfgs"}, "method is '.*', not 'lbfgs'"),
         (X0, {"resume": minimize(fun, X0, jac=True)}, "checkpoint=True"),
         (X0, {"resume": 3}, "resume must be"),
         (X0, {"checkpoint": 3}, "checkpoint must be"),
     ]:
         with pytest.raises((TypeError, ValueError), match=cause):
             minimize(fun, x0, jac=True, **options)
+
+
+def test_a_dict_must_have_the_same_names(tmp_path):
+    def wells(p):
+        return (p["a"] ** 2 - 1) ** 2 + (p["b"] ** 2 - 4) ** 2
+
+    start, path = {"a": 0.5, "b": -3.0}, tmp_path / "run"
+    for first in (minimize(wells, start, maxiter=3, checkpoint=path), path):
+        assert minimize(wells, start, resume=first).x == pytest.approx({"a": 1, "b": -2})
+        with pytest.raises(ValueError, match="had a, b for x0, in that order, not b, a"):
+            minimize(wells, {"b": -3.0, "a": 0.5}, resume=first)
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(FileNotFoundError, match="absent' does not exist"):
+        minimize(chain(200), X0, jac=True, checkpoint=tmp_path / "absent" / "run")

@@ -30,14 +30,21 @@ class Tree:
     """The form of a dict of numbers or arrays, or of such dicts. They lie in its own order.
 
     With `rows`, each array has a row for each of several problems, and so has the flat form.
+    A number then serves them all.
     """
 
     def __init__(self, x0: Mapping[Any, Any], *, rows: bool = False) -> None:
         given = dict(_leaves(x0))
         arrays = {path: numeric_array(leaf, _name(path)) for path, leaf in given.items()}
-        self._rows = next(iter(arrays.values()), np.empty(0)).shape[:rows]
-        if any(array.ndim < rows or array.shape[:rows] != self._rows for array in arrays.values()):
-            raise ValueError("each array of x0 must have a row for each fit")
+        self._rows = next((array.shape[:rows] for array in arrays.values() if array.ndim), ())
+        for path, array in arrays.items() if rows else ():
+            if array.ndim == 0:
+                arrays[path] = np.broadcast_to(array, self._rows)
+            elif array.shape[:1] != self._rows:
+                raise ValueError(
+                    f"each array of x0 must have a row for each fit, but {_name(path)!r} has "
+                    f"{len(array)} and the first has {self._rows[0]}"
+                )
         self._places: dict[Path, tuple[slice, tuple[int, ...]]] = {}
         self.size = 0
         for path, array in arrays.items():
@@ -56,6 +63,11 @@ class Tree:
         )
         for path, (place, _) in self._places.items():
             self.start[..., place] = arrays[path].reshape(*self._rows, -1)
+
+    def __str__(self) -> str:
+        return ", ".join(
+            _name(path) + str(list(shape) or "") for path, (_, shape) in self._places.items()
+        )
 
     def unflatten(self, x: Array) -> dict[Any, Any]:
         """Along the last axis. The arrays are views."""

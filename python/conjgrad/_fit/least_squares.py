@@ -128,6 +128,8 @@ def least_squares(
         _jac_root=root,
         _fixed=None if box is None else np.broadcast_to(box[0] == box[1], x.shape).flatten(),
     )
+    if np.ndim(result.fun) == 0 and x.size > 1:
+        result.message += " fun returned one number; it should return the residuals, not their sum."
     return tree.restore(result, "grad") if tree else result
 
 

@@ -76,9 +76,10 @@ def fit_many(
     ----------
     fun
         ``fun(x, *rows, *args)`` gets the parameters of some of the fits, a row each, with their
-        rows of each array in `data`. It returns a row of residuals for each.
+        rows of each array in `data`. It returns a row of residuals for each. Masked entries are
+        left out.
     x0
-        Of shape (k, n), or a dict of arrays that each have k rows.
+        Of shape (k, n), or a dict of arrays that each have k rows, and numbers that all share.
     jac
         Takes the same arguments, and returns an array of shape (fits, residuals, n).
     bounds
@@ -100,7 +101,8 @@ def fit_many(
     if x.ndim != 2 or rows.rows not in (None, len(x)):
         count = "k" if rows.rows is None else rows.rows
         raise ValueError(
-            f"x0 must have a row for each fit, and so shape ({count}, n), not {x.shape}"
+            f"x0 and each array of data must have a row for each fit, so x0 needs shape "
+            f"({count}, n), not {x.shape}"
         )
     box = as_box(bounds, x)
     sides = [np.broadcast_to(side, x.shape) for side in box] if box else [np.empty(0)] * 2
@@ -109,22 +111,62 @@ def fit_many(
         "absolute_sigma": flag(absolute_sigma, "absolute_sigma"),
         "single": x.dtype == np.float32,
     }
+    masks = _Masks(len(x))
     point, errors, *others = core.fit_many(
-        _Blocks(fun, "fun", rows, x),
-        jac and _Blocks(jac, "jac", rows, x),
+        _Blocks(fun, "fun", rows, x, masks),
+        jac and _Blocks(jac, "jac", rows, x, masks),
         [plain_array(array, np.float64) for array in (x, *sides)],
         settings,
         {"threads": thread_count(threads)},
     )
-    shaped: list[Any] = [point.reshape(x.shape).astype(x.dtype), errors.reshape(x.shape)]
+    errors = errors.reshape(x.shape)
+    if not absolute_sigma:
+        errors = errors * masks.widening(np.sum(errors > 0, axis=1))[:, None]
+    shaped: list[Any] = [point.reshape(x.shape).astype(x.dtype), errors]
     return ManyFitsResult(*(map(tree.unflatten, shaped) if tree else shaped), *others)
+
+
+class _Masks:
+    """The residuals that each fit leaves out: those masked at its start. The core sees zeros."""
+
+    def __init__(self, fits: int) -> None:
+        self._started = np.zeros(fits, bool)
+        self._left_out: Array | None = None
+
+    def fill(self, fits: Array, returned: Any, *, jacobian: bool) -> Array:
+        """NumPy also masks a value outside its domain, so any other masked entry is NaN."""
+        if not jacobian:
+            new, self._started[fits] = ~self._started[fits], True
+            if np.ma.is_masked(returned):
+                mask = returned.mask.reshape(len(fits), -1)
+                if self._left_out is None:
+                    self._left_out = np.zeros((self._started.size, mask.shape[1]), bool)
+                self._left_out[fits[new]] = mask[new]
+        if np.ma.is_masked(returned):
+            returned = np.where(returned.mask, np.nan, returned.data)
+        if self._left_out is None:
+            return returned
+        left_out = self._left_out[fits]
+        left_out &= ~left_out.all(axis=1, keepdims=True)  # a fit with no data is NOT_FINITE
+        shape = np.shape(returned)
+        return np.where(left_out.reshape((*shape[:-1], 1) if jacobian else shape), 0, returned)
+
+    def widening(self, ranks: Array) -> Array:
+        """Of the standard errors, for the degrees of freedom that the zeros do not add."""
+        if self._left_out is None:
+            return np.ones(ranks.size)
+        counted = self._left_out.shape[1] - ranks
+        real = counted - self._left_out.sum(axis=1)
+        return np.sqrt(counted / np.where(real > 0, real, np.nan))
 
 
 class _Blocks:
     """Calls the user's function for the core, on a block of fits."""
 
-    def __init__(self, function: Callable[..., Any], name: str, rows: Data, x0: Array) -> None:
-        self._function, self._name, self._rows = function, name, rows
+    def __init__(
+        self, function: Callable[..., Any], name: str, rows: Data, x0: Array, masks: _Masks
+    ) -> None:
+        self._function, self._name, self._rows, self._masks = function, name, rows, masks
         self._size, self._dtype, self._length = x0.shape[1], x0.dtype, 0
 
     def __call__(self, fits: Array, x: Array, tentative: bool) -> tuple[Array, bool]:
@@ -139,9 +181,9 @@ class _Blocks:
         return np.vstack([self(fits[[k]], point, True)[0] for k, point in enumerate(points)]), False
 
     def _evaluate(self, fits: Array, points: Array) -> tuple[Array, bool]:
-        array = numeric_array(
-            self._function(points, *self._rows.cut(fits)), f"{self._name}'s result"
-        )
+        returned = self._function(points, *self._rows.cut(fits))
+        masked = isinstance(returned, np.ma.MaskedArray)
+        array = numeric_array(returned.data if masked else returned, f"{self._name}'s result")
         jacobian = self._name == "jac"
         if array.dtype.kind == "c":
             raise TypeError(f"{self._name} returned complex numbers")
@@ -152,6 +194,7 @@ class _Blocks:
             raise ValueError(
                 f"{self._name} must return shape {wanted} for these fits, not {array.shape}"
             )
+        array = self._masks.fill(fits, returned if masked else array, jacobian=jacobian)
         by_columns = np.moveaxis(array, -1, 1) if jacobian else array
         self._length = self._length or array[0].size
         return plain_array(by_columns, np.float64).reshape(len(fits), -1), array.dtype.char in "ef"

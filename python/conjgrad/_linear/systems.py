@@ -215,8 +215,10 @@ class HostMatrix(System):
                     checked = CheckedMatrix(
                         rows.reduced, dtype, threads, private=False, sparse=sparse
                     )
-                except UnsuitableMatrixError:
-                    raise refusal from None
+                except UnsuitableMatrixError as remaining:
+                    # The reduction spreads NaN, but leaves any other asymmetry as it was.
+                    finite = np.isfinite(abs(rows.reduced).max())
+                    raise (remaining if finite else refusal) from None
                 self.dirichlet = rows
         self._checked[dtype], self._A = checked, None
         modes = self._near_null

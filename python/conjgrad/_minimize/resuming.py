@@ -20,7 +20,9 @@ type FilePath = str | os.PathLike[str]
 
 SECONDS_BETWEEN_WRITES = 60.0
 
-_HEADER = frozendict(format=int, method=str, dtype=str, shape=list, version=int, seed=int)
+_HEADER = frozendict(
+    format=int, method=str, dtype=str, shape=list, names=str, version=int, seed=int
+)
 _PARTS = ("state", "exact")
 
 
@@ -28,16 +30,27 @@ class Run:
     """Starts or resumes a minimiser, and keeps its checkpoints."""
 
     def __init__(
-        self, checkpoint: bool | FilePath | None, resume: Result | FilePath | None
+        self, checkpoint: bool | FilePath | None, resume: Result | FilePath | None, names: str
     ) -> None:
+        """`names` are those of a dict x0, in order."""
         flag = checkpoint is None or isinstance(checkpoint, bool | np.bool_)
         if not flag and not isinstance(checkpoint, str | os.PathLike):
             raise TypeError(f"checkpoint must be True, a path or None, not {checkpoint!r}")
         self.path = None if flag else Path(cast(FilePath, checkpoint))
+        if self.path and not self.path.parent.is_dir():
+            raise FileNotFoundError(
+                f"the checkpoint's folder {str(self.path.parent)!r} does not exist"
+            )
+        self._names = names
         self._kept, self._stored = bool(checkpoint) or self.path is not None, _stored_in(resume)
         # For the core. Batches keep the order that they had.
         self.options: dict[str, Any] = {"resumable": self._kept or self._stored is not None}
         if self._stored:
+            if (earlier := self._stored["names"]) != names:
+                raise ValueError(
+                    f"the run to resume had {earlier or 'an array'} for x0, in that order, "
+                    f"not {names or 'an array'}"
+                )
             self.options["seed"] = self._stored["seed"]
 
     def finish(self, minimizer: core.Minimizer, settings: dict[str, Any], x: Any) -> dict[str, Any]:
@@ -47,7 +60,8 @@ class Run:
             return minimizer.finish(minimizer.run(settings))
 
         def state() -> dict[str, Any]:
-            return {"format": FORMAT, "seed": settings.get("seed") or 0, **minimizer.checkpoint()}
+            header = {"format": FORMAT, "names": self._names, "seed": settings.get("seed") or 0}
+            return header | minimizer.checkpoint()
 
         observer, due = settings["observer"], 0.0
 
