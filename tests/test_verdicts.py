@@ -38,3 +38,11 @@ def test_a_ridge_narrower_than_rounding_is_no_minimum(depth, given):
     with np.errstate(all="ignore"):
         assert not minimize(fun, [0.7, -depth], jac=given).success
     assert run("no_minimum", 30_823) == "right"
+
+
+@pytest.mark.parametrize(
+    ("name", "seeds"),
+    [("raw_polynomial", [20_526, 24_648, 27_727, 40_241]), ("ill_conditioned", [41_464])],
+)
+def test_a_valley_too_narrow_for_float32_differences_gives_no_wrong_success(name, seeds):
+    assert [seed for seed in seeds if run(name, seed) == "wrong"] == []

@@ -121,10 +121,11 @@ class Neighbourhood {
     const double gained = here.start_value() - here.value;
     const bool travelled = gained > noise() || (gained > 0 && here.x_norm > 2 * here.start_size());
     if (travelled && noise() > 1e-4 * here.value_scale()) return Finding::inconclusive;
-    // Differences in float32 cannot tell a symmetry among variables from a long valley.
+    // Differences in float32 cannot tell a symmetry among variables from a long valley, nor follow
+    // its floor closely enough for a rise on both sides to count.
     const bool level = ahead.kind != Side::rises && behind.kind != Side::rises;
-    if (level && line.needs_slopes && line.own_step > 0 && !is_double(here.epsilon()))
-      return Finding::inconclusive;
+    const bool mixed = level ? line.own_step > 0 : ahead.kind == behind.kind && line.diagonal > 0;
+    if (mixed && line.needs_slopes && !is_double(here.epsilon())) return Finding::inconclusive;
     if (level) return undo_drift(line, ahead.kind == Side::level && behind.kind == Side::level);
     for (const auto& [flat, steep] : {std::pair{ahead, behind}, {behind, ahead}}) {
       if (flat.kind == Side::level && steep.kind == Side::rises)
