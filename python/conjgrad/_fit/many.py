@@ -133,7 +133,7 @@ class _Masks:
         self._started = np.zeros(fits, bool)
         self._left_out: Array | None = None
 
-    def fill(self, fits: Array, returned: Any, *, jacobian: bool) -> Array:
+    def fill(self, fits: Array, returned: Any, *, jacobian: bool) -> Any:
         """NumPy also masks a value outside its domain, so any other masked entry is NaN."""
         if not jacobian:
             new, self._started[fits] = ~self._started[fits], True
@@ -151,7 +151,7 @@ class _Masks:
         shape = np.shape(returned)
         return np.where(left_out.reshape((*shape[:-1], 1) if jacobian else shape), 0, returned)
 
-    def widening(self, ranks: Array) -> Array:
+    def widening(self, ranks: Array) -> Any:
         """Of the standard errors, for the degrees of freedom that the zeros do not add."""
         if self._left_out is None:
             return np.ones(ranks.size)
