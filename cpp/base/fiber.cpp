@@ -9,6 +9,10 @@
 #include <ucontext.h>
 #endif
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/common_interface_defs.h>
+#endif
+
 #include <optional>
 
 #include "base/fiber.hpp"
@@ -72,7 +76,25 @@ struct Fiber::State {
   // makecontext passes only ints.
   static void start(unsigned high, unsigned low) {
     State& state = *reinterpret_cast<State*>(std::uint64_t{high} << 32 | low);
-    for (;; transfer(state.inside, state.outside, nullptr)) state.body();
+    for (state.arrived();; state.cross(state.inside, state.outside)) state.body();
+  }
+
+  void cross(Resumption& from, Resumption& to, ucontext_t* first = nullptr) {
+#ifdef __SANITIZE_ADDRESS__
+    void* frames;
+    __sanitizer_start_switch_fiber(&frames, other_stack, other_bytes);
+    transfer(from, to, first);
+    arrived(frames);
+#else
+    transfer(from, to, first);
+#endif
+  }
+
+  // AddressSanitizer must be told of each change of stack.
+  void arrived([[maybe_unused]] void* frames = nullptr) {
+#ifdef __SANITIZE_ADDRESS__
+    __sanitizer_finish_switch_fiber(frames, &other_stack, &other_bytes);
+#endif
   }
 
   // On the thread that enters it, which so keeps its signal mask and rounding mode.
@@ -88,6 +110,8 @@ struct Fiber::State {
 
   std::function<void()> body;
   Buffer<char> stack{kStackBytes};
+  const void* other_stack = stack.data();  // the one that is not running
+  std::size_t other_bytes = kStackBytes;
   std::optional<ucontext_t> entry = {};
   Resumption inside = {}, outside = {};
 };
@@ -97,10 +121,10 @@ Fiber::Fiber(std::function<void()> body) : state_(new State{std::move(body)}) {}
 Fiber::~Fiber() = default;
 
 void Fiber::resume() {
-  transfer(state_->outside, state_->inside, state_->entry ? nullptr : state_->make_entry());
+  state_->cross(state_->outside, state_->inside, state_->entry ? nullptr : state_->make_entry());
 }
 
-void Fiber::yield() { transfer(state_->inside, state_->outside, nullptr); }
+void Fiber::yield() { state_->cross(state_->inside, state_->outside); }
 
 #endif
 

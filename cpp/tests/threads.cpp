@@ -58,7 +58,7 @@ TEST(a_minimisation_has_the_same_bits_on_any_threads) {
   }
 }
 
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // they cannot follow fibers
+#ifndef __SANITIZE_THREAD__  // it cannot follow fibers
 TEST(many_fits_take_turns_on_their_fibers) {
   std::vector<double> answers;
   ManyResiduals model;
