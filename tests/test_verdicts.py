@@ -37,6 +37,9 @@ def test_a_ridge_narrower_than_rounding_is_no_minimum(depth, given):
     fun = equal_samples if given else lambda p: equal_samples(p)[0]
     with np.errstate(all="ignore"):
         assert not minimize(fun, [0.7, -depth], jac=given).success
+
+
+def test_a_run_that_travels_along_such_a_ridge_is_no_success():
     assert run("no_minimum", 30_823) == "right"
 
 

@@ -133,23 +133,23 @@ class _Masks:
         self._started = np.zeros(fits, bool)
         self._left_out: Array | None = None
 
-    def fill(self, fits: Array, returned: Any, *, jacobian: bool) -> Any:
+    def fill(self, fits: Array, values: Array, mask: Any, *, jacobian: bool) -> Array:
         """NumPy also masks a value outside its domain, so any other masked entry is NaN."""
+        masked = mask.any()
         if not jacobian:
             new, self._started[fits] = ~self._started[fits], True
-            if np.ma.is_masked(returned):
-                mask = returned.mask.reshape(len(fits), -1)
+            if masked:
                 if self._left_out is None:
-                    self._left_out = np.zeros((self._started.size, mask.shape[1]), bool)
-                self._left_out[fits[new]] = mask[new]
-        if np.ma.is_masked(returned):
-            returned = np.where(returned.mask, np.nan, returned.data)
+                    self._left_out = np.zeros((self._started.size, mask[0].size), bool)
+                self._left_out[fits[new]] = mask.reshape(len(fits), -1)[new]
+        if masked:
+            values = np.where(mask, np.nan, values)
         if self._left_out is None:
-            return returned
+            return values
         left_out = self._left_out[fits]
         left_out &= ~left_out.all(axis=1, keepdims=True)  # a fit with no data is NOT_FINITE
-        shape = np.shape(returned)
-        return np.where(left_out.reshape((*shape[:-1], 1) if jacobian else shape), 0, returned)
+        shape = (*values.shape[:-1], 1) if jacobian else values.shape
+        return np.where(left_out.reshape(shape), 0, values)
 
     def widening(self, ranks: Array) -> Any:
         """Of the standard errors, for the degrees of freedom that the zeros do not add."""
@@ -194,7 +194,7 @@ class _Blocks:
             raise ValueError(
                 f"{self._name} must return shape {wanted} for these fits, not {array.shape}"
             )
-        array = self._masks.fill(fits, returned if masked else array, jacobian=jacobian)
+        array = self._masks.fill(fits, array, np.ma.getmask(returned), jacobian=jacobian)
         by_columns = np.moveaxis(array, -1, 1) if jacobian else array
         self._length = self._length or array[0].size
         return plain_array(by_columns, np.float64).reshape(len(fits), -1), array.dtype.char in "ef"

@@ -129,7 +129,7 @@ def minimize(
         settings = options.limits(gtol, maxiter, maxfev, maxtime, epochs)
         if max_step is not None:
             settings["max_step"] = number(max_step, "max_step", positive=True)
-        run = Run(checkpoint, resume, str(tree or ""))
+        run = Run(checkpoint, resume, tree)
         if ranks.together:
             _refuse_with(
                 "MPI",

@@ -14,6 +14,7 @@ lazy import array_api_compat
 from conjgrad._base.checkpoints import FORMAT, check_format
 from conjgrad._base.extension import core
 from conjgrad._base.results import Result
+from conjgrad._base.trees import Tree
 from conjgrad._spaces.device import is_foreign, namespace
 
 type FilePath = str | os.PathLike[str]
@@ -30,9 +31,11 @@ class Run:
     """Starts or resumes a minimiser, and keeps its checkpoints."""
 
     def __init__(
-        self, checkpoint: bool | FilePath | None, resume: Result | FilePath | None, names: str
+        self,
+        checkpoint: bool | FilePath | None,
+        resume: Result | FilePath | None,
+        tree: Tree | None,
     ) -> None:
-        """`names` are those of a dict x0, in order."""
         flag = checkpoint is None or isinstance(checkpoint, bool | np.bool_)
         if not flag and not isinstance(checkpoint, str | os.PathLike):
             raise TypeError(f"checkpoint must be True, a path or None, not {checkpoint!r}")
@@ -41,15 +44,15 @@ class Run:
             raise FileNotFoundError(
                 f"the checkpoint's folder {str(self.path.parent)!r} does not exist"
             )
-        self._names = names
         self._kept, self._stored = bool(checkpoint) or self.path is not None, _stored_in(resume)
         # For the core. Batches keep the order that they had.
         self.options: dict[str, Any] = {"resumable": self._kept or self._stored is not None}
+        self._names = str(tree) if tree and self.options["resumable"] else ""
         if self._stored:
-            if (earlier := self._stored["names"]) != names:
+            if (earlier := self._stored["names"]) != self._names:
                 raise ValueError(
                     f"the run to resume had {earlier or 'an array'} for x0, in that order, "
-                    f"not {names or 'an array'}"
+                    f"not {self._names or 'an array'}"
                 )
             self.options["seed"] = self._stored["seed"]
 
