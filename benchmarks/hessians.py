@@ -48,7 +48,7 @@ def compare_on_meshes() -> None:
     print(summary(ratios))
 
 
-def informed_network(width: int) -> tuple[Callable[[Array], Any], Array]:
+def informed_network(width: int, seed: int) -> tuple[Callable[[Array], Any], Array]:
     """Two tanh layers, fitted to u'' + u³ = f on [-1, 1], where u = sin 2πx."""
     shapes, x = [(2, width), (width + 1, width), (width + 1, 1)], jnp.linspace(-1, 1, 100)
     cuts = np.cumsum([math.prod(shape) for shape in shapes])
@@ -64,15 +64,17 @@ def informed_network(width: int) -> tuple[Callable[[Array], Any], Array]:
         found = jax.vmap(lambda x: bend(w, x) + u(w, x) ** 3)(x)
         return jnp.mean((found + 4 * jnp.pi**2 * exact - exact**3) ** 2)
 
-    both, random = jax.jit(jax.value_and_grad(loss)), np.random.default_rng(0)
+    both, random = jax.jit(jax.value_and_grad(loss)), np.random.default_rng(seed)
     w0 = np.concatenate([random.normal(0, shape[0] ** -0.5, shape).ravel() for shape in shapes])
     both(w0)
     return lambda w: tuple(map(np.asarray, both(w))), w0
 
 
-def train(solver: Callable[..., Any], width: int, calls: int) -> tuple[int, float, float]:
+def train(
+    solver: Callable[..., Any], width: int, calls: int, seed: int
+) -> tuple[int, float, float]:
     """The weights, the least loss, and the milliseconds a step outside the objective."""
-    (objective, w0), losses, inside, steps = informed_network(width), [], [], []
+    (objective, w0), losses, inside, steps = informed_network(width, seed), [], [], []
 
     def counted(w: Array) -> Any:
         entered = time.perf_counter()
@@ -95,19 +97,17 @@ def train(solver: Callable[..., Any], width: int, calls: int) -> tuple[int, floa
 
 
 def compare_bfgs() -> None:
-    columns = ["Weights", "Calls", "Loss", "SciPy's", "Own ms a step", "SciPy's"]
-    print_header("BFGS on a physics-informed network", columns)
-    solvers = (
-        partial(conjgrad.minimize, method="bfgs", gtol=0),
-        partial(optimize.minimize, method="BFGS", tol=0),
-    )
-    for width, calls in ((16, 2000), (53, 20)):
-        (size, loss, own), (_, their_loss, their_own) = (
-            train(solver, width, calls) for solver in solvers
-        )
-        print_row(
-            [f"{size:,}", f"{calls:,}", *(f"{x:.3g}" for x in (loss, their_loss, own, their_own))]
-        )
+    columns = ["Method", "Weights", "Calls", "Loss", "Own ms a step"]
+    print_header("A physics-informed network: medians over the starts", columns)
+    solvers = {
+        "default": partial(conjgrad.minimize, gtol=0),
+        "bfgs": partial(conjgrad.minimize, method="bfgs", gtol=0),
+        "SciPy's BFGS": partial(optimize.minimize, method="BFGS", tol=0),
+    }
+    for width, calls, seeds in ((16, 2000, range(100, 109)), (53, 20, [0])):
+        for name, solver in solvers.items():
+            size, loss, own = np.median([train(solver, width, calls, seed) for seed in seeds], 0)
+            print_row([name, f"{size:,.0f}", f"{calls:,}", f"{loss:.2g}", f"{own:.3g}"])
 
 
 def main() -> None:

@@ -47,6 +47,8 @@ const std::array kKrylovMethods{
 
 namespace {
 
+constexpr Index kLongestMemory = 24;  // of the default CG
+
 const auto& find(const auto& entries, std::string_view name, const std::string& kind) {
   for (const auto& entry : entries) {
     if (entry.name == name) return entry;
@@ -67,17 +69,20 @@ std::vector<std::string_view> names_of(const auto& entries,
 std::unique_ptr<Direction> conjugate_gradient(Iterate& here, const DirectionOptions& options) {
   if (options.beta) return named_beta(here, options);
   const Index size = here.space.size();
-  const int memory = std::max<Index>(3, std::min<Index>({size + 8, 24, 4096 / size}));
+  const int memory = std::max<Index>(3, std::min<Index>({size + 8, kLongestMemory, 4096 / size}));
   return lbfgs(here, {options.preconditioner, options.restarts, {}, memory});
 }
 
-// CG, which on a large run looks for the Hessian's structure.
+// CG, until the run has proved slow. Then a small one takes BFGS, unless its memory already spans
+// the space, and a large one looks for the Hessian's structure.
 std::unique_ptr<Direction> automatic_direction(Iterate& here, const DirectionOptions& options) {
   const Index size = here.space.size();
-  const bool plain = options.hessian || options.sparsity || options.preconditioner ||
-                     here.space.host_threads() == 0;
   auto cg = conjugate_gradient(here, options);
-  const bool may_look = !plain && size > 1000 && size <= std::numeric_limits<Column>::max() &&
+  if (options.hessian || options.sparsity || options.preconditioner ||
+      here.space.host_threads() == 0 || size <= kLongestMemory)
+    return cg;
+  if (size <= 1000) return dense_when_slow(here, std::move(cg));
+  const bool may_look = size <= std::numeric_limits<Column>::max() &&
                         here.objective.gradient_source() == Gradient::given;
   return may_look ? newton(here, options, std::move(cg)) : std::move(cg);
 }

@@ -61,6 +61,11 @@ class Archive {
     field = static_cast<Scalar>(value);
   }
 
+  // A number that older checkpoints lack. With those it keeps its value.
+  void later_number(const std::string& name, auto& field) {
+    if (mode_ == Mode::save || fields_.numbers.contains(name)) number(name, field);
+  }
+
   static void expect(bool fits, const std::string& name) {
     if (fits) return;
     throw std::invalid_argument("the state is from another method or problem: see its '" + name +

@@ -33,7 +33,8 @@ class BroydenDirection final : public Direction {
     for (Index i = 0; i < size_; ++i) d.set(i, Hg_[i]);
     const DirectionStats stats =
         here_.space.combine(work_.direction, {{{-1, &work_.direction}}}, here_.gradient);
-    return stats.slope < 0 && std::isfinite(stats.square) ? Proposal{stats, 1} : steepest();
+    if (!(stats.slope < 0 && std::isfinite(stats.square))) return steepest();
+    return {stats, std::min(1.0, kOvershoot * likely_step_)};
   }
 
   Workspace workspace() const override { return work_; }
@@ -45,6 +46,7 @@ class BroydenDirection final : public Direction {
     read(work_.direction, step, s_);
     read(work_.spare, 1, y_);
     b_ = -step * stats.slope / moved.dy;
+    likely_step_ = learned_ ? likely_step_ * std::pow(b_ / likely_step_, kPace) : 1;
   }
 
   bool restart() override {
@@ -55,7 +57,8 @@ class BroydenDirection final : public Direction {
 
   double c2() const override { return learned_ ? 0.9 : 0.5; }
 
-  void serialize(Archive& state, Archive& /*exact*/) override {
+  void serialize(Archive& state, Archive& exact) override {
+    exact.later_number("direction.likely_step", likely_step_);
     state.number("direction.learned", learned_);
     state.number("direction.has_pair", has_pair_);
     state.number("direction.b", b_);
@@ -72,6 +75,10 @@ class BroydenDirection final : public Direction {
 
  private:
   using Numbers = std::vector<double>;
+
+  // With τ ≤ 1, H stays too large while the run is far from quadratic, and a unit step would fail
+  // Wolfe's test. So the trial is a little past the running geometric mean of the line minima.
+  static constexpr double kPace = 0.25, kOvershoot = 1.4;
 
   static Index triangle(Index rows) { return rows * (rows + 1) / 2; }
 
@@ -177,7 +184,8 @@ class BroydenDirection final : public Direction {
   // The last step, until it has been learned from.
   bool has_pair_ = false;
   Numbers s_, y_;
-  double b_ = 1;
+  double b_ = 1;  // also its line minimum, by the secant
+  double likely_step_ = 1;
 
   const Parts parts_;
   Numbers g_, Hg_, Hy_, shares_;

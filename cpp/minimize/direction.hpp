@@ -73,6 +73,9 @@ using MakeDirection = std::unique_ptr<Direction>(Iterate&, const DirectionOption
 
 MakeDirection named_beta, lbfgs, self_scaled_broyden;
 
+// For a few variables in this process's memory.
+std::unique_ptr<Direction> dense_when_slow(Iterate& here, std::unique_ptr<Direction> plain);
+
 // It takes the `plain` direction while it has no Hessian, or once that has proved of no use.
 std::unique_ptr<Direction> newton(Iterate& here, const DirectionOptions& options,
                                   std::unique_ptr<Direction> plain);

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -56,3 +58,39 @@ def test_the_objectives_units_do_not_matter(scale):
 def test_a_large_problem_is_refused_before_any_call():
     with pytest.raises(ValueError, match="up to 20000 variables, and 100000 would need 40000 MB"):
         minimize(pytest.fail, np.zeros(100_000), jac=True, method="bfgs")
+
+
+def small_network(seed):
+    """The squared error of 20 tanh units on a sine, which is far from quadratic."""
+    t = np.linspace(-1, 1, 80)
+
+    def loss(w):
+        slope, offset, height = w.reshape(3, -1)
+        units = np.tanh(np.outer(t, slope) + offset)
+        misfit = units @ height - np.sin(4 * t)
+        inner = misfit[:, None] * height * (1 - units**2)
+        return misfit @ misfit / 2, np.concatenate([t @ inner, inner.sum(0), misfit @ units])
+
+    return loss, np.random.default_rng(seed).standard_normal(60)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_most_first_trials_are_taken_far_from_a_quadratic(seed):
+    result = minimize(*small_network(seed), jac=True, method="bfgs", gtol=0, maxiter=400)
+    assert result.nfev < 1.5 * result.nit
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_slow_default_run_goes_over_to_bfgs(seed):
+    default, cg = (
+        minimize(*small_network(seed), jac=True, method=method, gtol=0, maxfev=1000)
+        for method in ("auto", "cg")
+    )
+    assert default.fun < cg.fun / 100
+
+
+@pytest.mark.parametrize("steps", [109, 110, 111, 150])
+def test_a_default_run_resumes_to_the_bit_on_either_side_of_that(steps):
+    run = partial(minimize, *small_network(0), jac=True, gtol=0)
+    rest = run(resume=run(maxiter=steps, checkpoint=True), maxiter=200 - steps)
+    assert_array_equal(rest.x, run(maxiter=200).x)

@@ -71,7 +71,8 @@ def minimize(
         The Hessian's pattern, for it to be taken by coloured differences of the gradient.
     method
         "cg", "sd", "lbfgs", "bfgs", "gd" or "adam", or a value such as ``CG(beta="hager-zhang")``.
-        "auto" is "cg", which looks for a banded or stencil Hessian if a large run proves slow.
+        "auto" is "cg" until the run proves slow. Then a small one goes over to "bfgs", and a
+        large one looks for a banded or stencil Hessian.
     bounds
         ``(lower, upper)``, each None or broadcast to x, or SciPy's `Bounds`. `fun` is never called
         outside them, and `gtol` then applies to the projected gradient.
