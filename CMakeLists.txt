@@ -50,7 +50,7 @@ endfunction()
 # Its system headers define macros that would reach the rest of a unit.
 set_source_files_properties(cpp/base/fiber.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-set(flags_avx2 -mavx2 -mfma)
+set(flags_avx2 -mavx2 -mfma -mf16c)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl)
 set(kernel_sets baseline)
 set(wide_sets baseline)

@@ -101,6 +101,7 @@ std::unique_ptr<Direction> make_direction(const Options& options, Iterate& here,
       .restarts = {std::max<Index>(method.restart, 0), method.restart == Method::kAutomatic && cg},
       .beta = method.beta,
       .memory = method.name == "lbfgs" ? method.memory : 5,
+      .narrow = method.narrow,
       .hessian = options.hessian,
       .sparsity = options.hessian ? std::nullopt : options.hessian_sparsity,
       .make_preconditioner = [] { return make_preconditioner("auto"); }};

@@ -18,6 +18,7 @@ struct Method {
   LineSearch line_search = LineSearch::automatic;
   Index restart = kAutomatic;  // or the steps between resets; 0 for none
   int memory = 10;
+  bool narrow = false;  // "lbfgs" keeps its pairs in half of the bytes
   std::optional<double> rate = {};
   double momentum = 0;
   bool nesterov = false;

@@ -13,7 +13,7 @@ void add(const std::string& name, int count, int streams, auto kernel) {
   for (const int bytes : {8, 4}) {
     const auto measure = [=](benchmark::State& state) {
       const auto space = host_space(state.range(0), kThreads, Workers::asleep, nullptr, bytes == 4);
-      const std::vector<Vector> v = space->allocate_together(count);
+      const std::vector<Vector> v = space->allocate_together(count, false);
       for (int j = 0; j < count; ++j) space->fill(v[j], 1 + 0.125 * j);
       for (auto _ : state) kernel(*space, v);
       report_traffic(state, double(streams) * space->size() * bytes);

@@ -47,6 +47,7 @@ inline Method read_method(const py::dict& dict) {
   read(dict, "line_search", method.line_search);
   read(dict, "restart", method.restart);
   read(dict, "memory", method.memory);
+  read(dict, "narrow", method.narrow);
   read(dict, "rate", method.rate);
   read(dict, "momentum", method.momentum);
   read(dict, "nesterov", method.nesterov);

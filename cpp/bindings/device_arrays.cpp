@@ -32,7 +32,7 @@ class DeviceArrays final : public Arrays, private Space {
   double epsilon() const override { return epsilon_; }
 
   Vector allocate() override { return hold(space_.attr("allocate")()); }
-  std::vector<Vector> allocate_together(int count) override {
+  std::vector<Vector> allocate_together(int count, bool /*narrow*/) override {
     std::vector<Vector> vectors;
     for (const py::handle row : space_.attr("allocate_together")(count)) {
       vectors.push_back(hold(py::reinterpret_borrow<py::object>(row)));

@@ -26,6 +26,7 @@ struct DirectionOptions {
   Restarts restarts = {};
   std::optional<Beta> beta = {};  // none for the default of CG
   int memory = 0;
+  bool narrow = false;      // whether L-BFGS's pairs keep only half of the digits
   bool calibrated = false;  // whether M has the Hessian's scale, so that the likeliest step is 1
 
   HessianFunction hessian = {};

@@ -27,14 +27,15 @@ class LbfgsDirection final : public Direction {
         calibrated_(options.calibrated),
         memory_(memory),
         restarts_(options.restarts),
-        directions_(here.space.allocate_together(memory)),
-        changes_(here.space.allocate_together(memory)),
+        directions_(here.space.allocate_together(memory, options.narrow)),
+        changes_(here.space.allocate_together(memory, options.narrow)),
         steps_(memory),
         products_(memory * memory),
         dot_gradient_(memory),
         weights_(memory),
         dot_changes_(memory) {
     terms_.reserve(memory + 1);
+    if (options.narrow) whole_ = {here.space.allocate(), here.space.allocate()};
     if (preconditioner_) {
       residual_ = here.space.allocate();
     } else {
@@ -53,11 +54,15 @@ class LbfgsDirection final : public Direction {
     return steepest();
   }
 
-  Workspace workspace() const override { return {directions_[pairs_], changes_[pairs_]}; }
+  // The next pair's slot is free, or holds the oldest, which is then read for the last time.
+  Workspace workspace() const override {
+    return whole_ ? *whole_ : Workspace{directions_[pairs_ % memory_], changes_[pairs_ % memory_]};
+  }
 
   Move plan() override {
     skipped_ = conjugacy_ == Conjugacy::holds && skipped_ + 1 < kFullUpdateEvery ? skipped_ + 1 : 0;
-    Move move{.change = changes_[pairs_], .direction = directions_[pairs_], .unit = unit_};
+    const auto [direction, change] = workspace();
+    Move move{.change = change, .direction = direction, .unit = unit_};
     if (skipped_ > 0) {
       std::ranges::fill(dot_gradient_, 0);
       std::ranges::fill(dot_changes_, 0);
@@ -75,6 +80,10 @@ class LbfgsDirection final : public Direction {
     if (!(moved.dy > 0)) {
       conjugacy_ = Conjugacy::unknown;
       return;  // such a pair would make H indefinite
+    }
+    if (whole_) {
+      here_.space.copy(directions_[pairs_], whole_->direction);
+      here_.space.copy(changes_[pairs_], whole_->spare);
     }
     for (int i = 0; i < pairs_; ++i) product(i, pairs_) = dot_changes_[i];
     product(pairs_, pairs_) = moved.dy;
@@ -144,7 +153,7 @@ class LbfgsDirection final : public Direction {
     const double old_unit = unit_;
     unit_ = unit_for(preconditioner_ ? here_.space.norm_inf(z) : here_.gradient_norm);
     scale_ = calibrated_ ? 1 / unit_ : scale_ * (old_unit / unit_);
-    return {here_.space.combine(directions_[0], {{{-unit_, &z}}}, here_.gradient), scale_, 0,
+    return {here_.space.combine(workspace().direction, {{{-unit_, &z}}}, here_.gradient), scale_, 0,
             unit_};
   }
 
@@ -191,8 +200,7 @@ class LbfgsDirection final : public Direction {
 
   // Sums the terms into the next slot.
   Proposal form(double beta) {
-    const DirectionStats stats =
-        here_.space.combine(directions_[pairs_ % memory_], terms_, here_.gradient);
+    const DirectionStats stats = here_.space.combine(workspace().direction, terms_, here_.gradient);
     drop_oldest_if_full();
     return {stats, likely_step_, beta};
   }
@@ -200,8 +208,7 @@ class LbfgsDirection final : public Direction {
   // This and the next apply the starting matrix, but for `scale`, to g - sum of weights * changes.
   // They update `scale` to fit the newest step, and fill dot_changes.
   Vector apply_scaling() {
-    // The next change's slot is free, or holds the oldest, which is read here for the last time.
-    const Vector& out = changes_[pairs_ % memory_];
+    const Vector out = workspace().spare;
     unit_ = unit_for(here_.gradient_norm);
     scale_ = newest_sy() / scaling_->apply({.out = out,
                                             .gradient = here_.gradient,
@@ -271,6 +278,7 @@ class LbfgsDirection final : public Direction {
   // Oldest first. Pair j is the step steps_[j] * directions_[j], and the change of gradient that it
   // caused. The slot after the last pair holds the step being taken.
   std::vector<Vector> directions_, changes_;
+  std::optional<Workspace> whole_;  // takes that slot's place if the pairs are narrow
   std::vector<double> steps_, products_;
   std::vector<double> dot_gradient_;  // directions[j]·g
   int pairs_ = 0;
@@ -295,6 +303,7 @@ class LbfgsDirection final : public Direction {
 
 std::unique_ptr<Direction> lbfgs(Iterate& here, const DirectionOptions& options) {
   require(options.memory >= 1 && options.memory <= kMaxMemory, "memory is out of range");
+  require(!options.narrow || !options.preconditioner, "narrow pairs take no preconditioner");
   return std::make_unique<LbfgsDirection>(here, options, options.memory);
 }
 

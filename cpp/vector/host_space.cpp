@@ -39,6 +39,12 @@ class HostSpace final : public Space {
 
   Vector allocate() override { return allocate_bytes(size_ * sizeof(T)); }
 
+  std::vector<Vector> allocate_together(int count, bool narrow) override {
+    std::vector<Vector> vectors(count);
+    for (Vector& v : vectors) v = narrow ? allocate_narrow(size_ * sizeof(Halved<T>)) : allocate();
+    return vectors;
+  }
+
   void fill(const Vector& out, double value) override {
     T* const data = entries<T>(out);
     sweep_.apply([=](Index begin, Index end) { std::fill(data + begin, data + end, T(value)); });
@@ -79,20 +85,19 @@ class HostSpace final : public Space {
     T* const to = entries<T>(out);
     const T* const from = entries<T>(in);
     if (to == from) return;
+    if (narrow(in)) return convert<Halved<T>, T>(out, in, narrow(in)->scale);
+    if (narrow(out)) {
+      // The largest entry goes near the top of binary16's range, which leaves nine decades below.
+      const double unit = std::min(0x1p14 * unit_for(norm_inf(in)), 0x1p1022);
+      narrow(out)->scale = 1 / unit;
+      return convert<T, Halved<T>>(out, in, unit);
+    }
     sweep_.apply([=](Index begin, Index end) { std::copy(from + begin, from + end, to + begin); });
   }
 
   double dot(const Vector& a, const Vector& b) override {
-    const T *const left = entries<T>(a), *const right = entries<T>(b);
-    return sweep_.reduce(0, 1, [=](Index begin, Index end, double* out) {
-      // Two sums in turn, so that an addition never waits for the one before.
-      Pack sum{}, other{};
-      for_packs(begin, end, [&](auto at) {
-        sum += at(left) * at(right);
-        std::swap(sum, other);
-      });
-      *out = lane_sum(sum + other);
-    })[0];
+    if (narrow(a)) return narrow(a)->scale * dot(entries<const Halved<T>>(a), entries<T>(b));
+    return dot(entries<const T>(a), entries<T>(b));
   }
 
   double norm_inf(const Vector& v) override {
@@ -143,17 +148,24 @@ class HostSpace final : public Space {
 
   DirectionStats combine(const Vector& out, std::span<const Term> terms,
                          const Vector& gradient) override {
-    const auto totals = with_length(terms.size(), [&](auto count) {
-      return sweep_.reduce(1, 2, [&](Index begin, Index end, double* row) {
+    const auto pass = [&](auto count) -> DirectionStats {
+      const auto totals = sweep_.reduce(1, 2, [&](Index begin, Index end, double* row) {
         combine_block(entries<T>(out), terms, count, entries<T>(gradient), begin, end, row);
       });
-    });
-    return {.slope = totals[1], .square = totals[2], .norm_inf = totals[0]};
+      return {.slope = totals[1], .square = totals[2], .norm_inf = totals[0]};
+    };
+    if (terms.size() < 2 || !narrow(*terms[1].vector)) return with_length(terms.size(), pass);
+    std::vector<Term> tail_first;
+    for (const auto [weight, v] : terms.subspan(1))
+      tail_first.push_back({weight * narrow(*v)->scale, v});
+    tail_first.push_back(terms[0]);
+    terms = tail_first;
+    return pass(Length<1, true, true>{});
   }
 
   StepProducts advance(const Move& move) override {
     const std::size_t past = move.past.directions.size();
-    const auto totals = with_length(past, [&](auto count) {
+    const auto totals = with_length(move.past.directions, [&](auto count) {
       return sweep_.reduce(2, 7 + 2 * past, [&](Index begin, Index end, double* row) {
         with_box<T>(move.box, [&](auto box) {
           move.scaling ? advance_block<T, true>(move, count, box, begin, end, row)
@@ -164,14 +176,21 @@ class HostSpace final : public Space {
     return unpack(totals, move.past);
   }
 
-  double rescale(const Rescale& job) override {
-    const auto totals = with_length(job.changes.size(), [&](auto count) {
-      return sweep_.reduce(0, 1 + job.changes.size(), [&](Index begin, Index end, double* row) {
+  double rescale(const Rescale& given) override {
+    return with_length(given.changes, [&](auto count) {
+      const std::size_t size = given.changes.size();
+      // The weights take up the scales in the place of the products, which come last.
+      Rescale job = given;
+      job.weights = job.dot_changes;
+      for (std::size_t j = 0; j < size; ++j)
+        job.dot_changes[j] = given.weights[j] * count.scale(job.changes[j]);
+      const auto totals = sweep_.reduce(0, 1 + size, [&](Index begin, Index end, double* row) {
         rescale_block<T>(job, count, begin, end, row);
       });
+      for (std::size_t j = 0; j < size; ++j)
+        job.dot_changes[j] = totals[1 + j] * count.scale(job.changes[j]);
+      return totals[0];
     });
-    std::ranges::copy(totals.subspan(1), job.dot_changes.begin());
-    return totals[0];
   }
 
   DirectionStats adam_update(const AdamUpdate& job) override {
@@ -212,6 +231,27 @@ class HostSpace final : public Space {
   }
 
  private:
+  template <class From, class To>
+  void convert(const Vector& out, const Vector& in, double factor) {
+    sweep_.apply(
+        [=, to = entries<To>(out), from = entries<const From>(in)](Index begin, Index end) {
+          for_packs(begin, end, [=](auto at) { at.store(to, factor * at(from)); });
+        });
+  }
+
+  template <class Left>
+  double dot(const Left* left, const T* right) {
+    return sweep_.reduce(0, 1, [=](Index begin, Index end, double* out) {
+      // Two sums in turn, so that an addition never waits for the one before.
+      Pack sum{}, other{};
+      for_packs(begin, end, [&](auto at) {
+        sum += at(left) * at(right);
+        std::swap(sum, other);
+      });
+      *out = lane_sum(sum + other);
+    })[0];
+  }
+
   Index size_;
   int threads_;
   Communicator* comm_;

@@ -7,16 +7,21 @@
 
 #include <array>
 
-#include "vector/pack.hpp"
+#include "vector/narrow.hpp"
 
 namespace conjgrad {
 
 inline constexpr Index kTile = 256;
 
-template <int Head, bool Tail = false>
+template <int Head, bool Tail = false, bool NarrowTail = false>
 struct Length {
   static constexpr int head = Head;
   static constexpr bool tail = Tail;
+
+  // What the tail's vectors hold, and the factor that their entries lack.
+  template <class T>
+  using Entry = std::conditional_t<NarrowTail, Halved<T>, T>;
+  static double scale(const Vector& v) { return NarrowTail ? narrow(v)->scale : 1; }
 
   // A block's own copy of a list's head, with item(j) at j.
   [[gnu::always_inline]] static auto copy(const auto& item) {
@@ -44,13 +49,35 @@ auto with_length(std::size_t length, const Kernel& kernel) {
   }
 }
 
-// A tile's worth of intermediate values, in whole packs.
-struct Tile {
-  Index begin;
-  Pack packs[kTile / kLanes];
+// The same for a list whose vectors may all be narrow.
+template <class Kernel>
+auto with_length(std::span<const Vector> list, const Kernel& kernel) {
+  return !list.empty() && narrow(list[0]) ? kernel(Length<0, true, true>{})
+                                          : with_length(list.size(), kernel);
+}
 
-  Pack& operator()(auto at) { return packs[static_cast<std::size_t>(at.index - begin) / kLanes]; }
+// A tile's worth of intermediate values, in whole packs.
+template <class V>
+struct TileOf {
+  Index begin;
+  V packs[kTile / kLanesOf<V>];
+
+  V& operator()(auto at) { return packs[static_cast<std::size_t>(at.index - begin) / kLanesOf<V>]; }
+
+  // From a tile of other lanes, up to `end`.
+  template <class Other>
+  void convert(TileOf<Other>& from, Index end) {
+    begin = from.begin;
+    packs[(end - begin - 1) / kLanesOf<V>] = V{};
+    std::copy_n(reinterpret_cast<LaneOf<Other>*>(from.packs), end - begin,
+                reinterpret_cast<LaneOf<V>*>(packs));
+  }
 };
+using Tile = TileOf<Pack>;
+
+// Within a tile, float is ample for entries of two bytes, and doubles the lanes.
+template <class Vectors>
+using LanesFor = std::conditional_t<sizeof(*std::declval<Vectors>()(0)) == 2, Floats, Pack>;
 
 // Calls visit(length, first, vectors) on groups of vector(first) to vector(count - 1).
 template <int Size = 4, class Vectors, class Visit>
@@ -63,43 +90,55 @@ template <int Size = 4, class Vectors, class Visit>
 }
 
 // sum = the sum of weight(j) * vector(j), for j from `first` up to `count`.
-template <class Vectors, class Weights>
-[[gnu::noinline, gnu::flatten]] void sum_tail(Tile& sum, Index begin, Index end, int first,
+template <class V, class Vectors, class Weights>
+[[gnu::noinline, gnu::flatten]] void sum_tail(TileOf<V>& sum, Index begin, Index end, int first,
                                               int count, Vectors vector, Weights weight) {
-  sum.begin = begin;
-  for_packs(begin, end, [&](auto at) { sum(at) = Pack{}; });
-  for_groups(first, count, vector, [&](auto length, int start, auto group) {
-    const auto weights = length.copy([&](int j) { return weight(start + j); });
-    for_packs(begin, end, [&](auto at) {
-      Pack total = sum(at);
-      for (int j = 0; j < length.head; ++j) {
-        at.prefetch(group[j]);
-        total += weights[j] * at(group[j]);
-      }
-      sum(at) = total;
+  if constexpr (!std::is_same_v<V, LanesFor<Vectors>>) {
+    TileOf<Floats> floats;
+    sum_tail(floats, begin, end, first, count, vector, weight);
+    sum.convert(floats, end);
+  } else {
+    sum.begin = begin;
+    for_packs<V>(begin, end, [&](auto at) { sum(at) = V{}; });
+    for_groups(first, count, vector, [&](auto length, int start, auto group) {
+      const auto weights = length.copy([&](int j) { return LaneOf<V>(weight(start + j)); });
+      for_packs<V>(begin, end, [&](auto at) {
+        V total = sum(at);
+        for (int j = 0; j < length.head; ++j) {
+          at.prefetch(group[j]);
+          total += weights[j] * at(group[j]);
+        }
+        sum(at) = total;
+      });
     });
-  });
+  }
 }
 
 // products[i][j] += vector(j)·with[i], for j from `first` up to `count`.
-template <std::size_t Ways, class Vectors>
+template <std::size_t Ways, class V, class Vectors>
 [[gnu::noinline, gnu::flatten]] void add_tail_products(std::array<double*, Ways> products,
-                                                       Tile* with, Index end, int first, int count,
-                                                       Vectors vector) {
-  for_groups(first, count, vector, [&](auto length, int start, auto group) {
-    Pack sums[Ways][length.head] = {};
-    for_packs(with->begin, end, [&](auto at) {
-      for (int j = 0; j < length.head; ++j) {
-        at.prefetch(group[j]);
-        for (std::size_t i = 0; i < Ways; ++i) {
-          sums[i][j] = add_product(sums[i][j], at(group[j]), with[i](at));
+                                                       TileOf<V>* with, Index end, int first,
+                                                       int count, Vectors vector) {
+  if constexpr (!std::is_same_v<V, LanesFor<Vectors>>) {
+    TileOf<Floats> floats[Ways];
+    for (std::size_t i = 0; i < Ways; ++i) floats[i].convert(with[i], end);
+    add_tail_products(products, floats, end, first, count, vector);
+  } else {
+    for_groups(first, count, vector, [&](auto length, int start, auto group) {
+      V sums[Ways][length.head] = {};
+      for_packs<V>(with->begin, end, [&](auto at) {
+        for (int j = 0; j < length.head; ++j) {
+          at.prefetch(group[j]);
+          for (std::size_t i = 0; i < Ways; ++i) {
+            sums[i][j] = add_product(sums[i][j], at(group[j]), with[i](at));
+          }
         }
+      });
+      for (std::size_t i = 0; i < Ways; ++i) {
+        for (int j = 0; j < length.head; ++j) products[i][start + j] += lane_sum(sums[i][j]);
       }
     });
-    for (std::size_t i = 0; i < Ways; ++i) {
-      for (int j = 0; j < length.head; ++j) products[i][start + j] += lane_sum(sums[i][j]);
-    }
-  });
+  }
 }
 
 }  // namespace conjgrad

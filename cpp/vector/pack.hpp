@@ -26,7 +26,19 @@ using FloatPack = float __attribute__((vector_size(kLanes * sizeof(float))));
 template <class T>
 using Native = std::conditional_t<sizeof(T) == sizeof(double), Pack, Floats>;
 template <class V>
+using LaneOf = std::remove_cvref_t<decltype(V{}[0])>;
+template <class V>
 inline constexpr int kLanesOf = sizeof(V) / sizeof(V{}[0]);
+
+#ifdef __F16C__
+// IEEE binary16.
+struct Half {
+  Half(double value) : bits(_cvtss_sh(float(value), _MM_FROUND_TO_NEAREST_INT)) {}
+  operator double() const { return _cvtsh_ss(bits); }
+
+  std::uint16_t bits;
+};
+#endif
 
 inline Pack broadcast(double value) { return value - Pack{}; }
 inline Pack max(Pack a, Pack b) { return a > b ? a : b; }
@@ -34,13 +46,12 @@ inline Pack min(Pack a, Pack b) { return a < b ? a : b; }
 inline Pack abs(Pack a) { return Pack(PackBits(a) & INT64_MAX); }
 
 // For sums that no other kernel must match, and so may be fused.
-inline Pack add_product(Pack sum, Pack a, Pack b) {
 #ifdef __FMA__
-  return _mm256_fmadd_pd(a, b, sum);
+inline Pack add_product(Pack sum, Pack a, Pack b) { return _mm256_fmadd_pd(a, b, sum); }
+inline Floats add_product(Floats sum, Floats a, Floats b) { return _mm256_fmadd_ps(a, b, sum); }
 #else
-  return sum + a * b;
+inline Pack add_product(Pack sum, Pack a, Pack b) { return sum + a * b; }
 #endif
-}
 
 // As it will be stored.
 template <class T>
@@ -102,6 +113,18 @@ struct Whole {
     using Stored = Unaligned<V, T>::Type;
     *reinterpret_cast<Stored*>(data + index) = __builtin_convertvector(pack, Stored);
   }
+#ifdef __F16C__
+  V operator()(const Half* data) const {
+    if constexpr (std::is_same_v<V, Floats>) {
+      return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(data + index)));
+    } else {
+      return _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadu_si64(data + index)));
+    }
+  }
+  void store(Half* data, V pack) const {
+    _mm_storeu_si64(data + index, _mm_cvtps_ph(_mm256_cvtpd_ps(pack), _MM_FROUND_TO_NEAREST_INT));
+  }
+#endif
   // Further along a stream that is being read.
   void prefetch(const auto* data) const {
     constexpr std::uintptr_t bytes_ahead = 1536;
@@ -117,7 +140,7 @@ struct Partial {
   int count;
 
   V operator()(const auto* data, double padding = 0) const {
-    V pack = std::remove_cvref_t<decltype(V{}[0])>(padding) - V{};
+    V pack = LaneOf<V>(padding) - V{};
     for (int lane = 0; lane < kLanesOf<V> - 1; ++lane) {
       if (lane < count) pack[lane] = data[index + lane];
     }

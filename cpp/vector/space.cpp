@@ -22,7 +22,7 @@ void clip(Space& space, const Vector& v, double least, double most) {
 
 }  // namespace
 
-std::vector<Vector> Space::allocate_together(int count) {
+std::vector<Vector> Space::allocate_together(int count, bool /*narrow*/) {
   std::vector<Vector> vectors(count);
   std::ranges::generate(vectors, [this] { return allocate(); });
   return vectors;

@@ -33,7 +33,9 @@ class Space {
   // Defaults written on the core. A space overrides one to make it a single pass over memory.
 
   // For vectors that will appear in the same lists, which some spaces read faster side by side.
-  virtual std::vector<Vector> allocate_together(int count);
+  // `narrow` ones may keep only half of the digits. They are written by `copy` alone, and read by
+  // it, as the first vector of `dot`, as all terms but the first, or as the pairs of a step.
+  virtual std::vector<Vector> allocate_together(int count, bool narrow);
   virtual void copy(const Vector& out, const Vector& in);
   virtual double dot(const Vector& a, const Vector& b);
   // NaN if any entry is not finite.

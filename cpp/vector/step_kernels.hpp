@@ -18,7 +18,8 @@ template <class T, bool HasScaling, class Length, class Bounds>
   const T* const direction = entries<T>(move.direction);
   const T* const trial_gradient = entries<T>(move.trial_gradient);
   const T* const scaling = entries<T>(move.scaling);
-  const auto earlier = [&](int j) -> const T* { return entries<T>(move.past.directions[j]); };
+  using Entry = const Length::template Entry<T>;
+  const auto earlier = [&](int j) { return entries<Entry>(move.past.directions[j]); };
   const auto past = length.copy(earlier);
   const int count = move.past.directions.size();
   const double step = move.ratio * move.trial_step, kept_step = move.kept_step;
@@ -84,6 +85,10 @@ template <class T, bool HasScaling, class Length, class Bounds>
     dot_gradient[j] = lane_sum(past_g[j]);
     dot_change[j] = lane_sum(past_y[j]);
   }
+  for (int j = length.head; j < count; ++j) {
+    const double scale = length.scale(move.past.directions[j]);
+    dot_gradient[j] *= scale, dot_change[j] *= scale;
+  }
 }
 
 // Reads g, d, the scaling and the changes; writes the scaling and the result.
@@ -93,9 +98,11 @@ template <class T, class Length>
   T* const result = entries<T>(job.out);
   T* const scaling = entries<T>(job.scaling);
   const T* const gradient = entries<T>(job.gradient);
-  const T* const direction = entries<T>(job.direction);
-  const T* const newest = entries<T>(job.changes.back());
-  const auto change = [&](int j) -> const T* { return entries<T>(job.changes[j]); };
+  using Entry = const Length::template Entry<T>;
+  Entry *const direction = entries<Entry>(job.direction), *const newest =
+                                                              entries<Entry>(job.changes.back());
+  const double d_scale = length.scale(job.direction), y_scale = length.scale(job.changes.back());
+  const auto change = [&](int j) { return entries<Entry>(job.changes[j]); };
   const auto weight = [&](int j) { return job.weights[j]; };
   const auto changes = length.copy(change);
   const auto weights = length.copy(weight);
@@ -111,7 +118,7 @@ template <class T, class Length>
     Tile tile;
     if constexpr (Length::tail) sum_tail(tile, first, last, length.head, count, change, weight);
     for_packs(first, last, [&](auto at) {
-      const Pack d = at(direction), y = at(newest), old_h = at(scaling, 1);
+      const Pack d = d_scale * at(direction), y = y_scale * at(newest), old_h = at(scaling, 1);
       const Pack y_square = unit * y * y;
       const Pack grown = old_h + per_dd * d * d;
       const Pack h = min(max(grown / (1 + per_yy * y_square * old_h), smallest), largest);
@@ -136,10 +143,12 @@ template <class T, class Length>
 template <class T, class Length>
 [[gnu::flatten]] void combine_block(T* result, std::span<const Term> terms, Length length,
                                     const T* gradient, Index begin, Index end, double* out) {
-  const auto vector = [&](int j) -> const T* { return entries<T>(*terms[j].vector); };
+  using Entry = const Length::template Entry<T>;
+  const auto vector = [&](int j) { return entries<Entry>(*terms[j].vector); };
   const auto weight = [&](int j) { return terms[j].weight; };
   const int before = terms.size() - length.head;  // here the tail comes first
-  const auto vectors = length.copy([&](int j) { return vector(before + j); });
+  const auto vectors =
+      length.copy([&](int j) { return entries<const T>(*terms[before + j].vector); });
   const auto weights = length.copy([&](int j) { return weight(before + j); });
   Pack d_norm{}, slope{}, square{};
   length.for_tiles(begin, end, [&](Index first, Index last) {

@@ -10,7 +10,7 @@ import torch
 from conjgrad._base import checkpoints
 from conjgrad._base.bounds import as_box
 from conjgrad._base.extension import core
-from conjgrad._minimize.methods import Method, for_core
+from conjgrad._minimize.methods import LBFGS, Method, for_core
 from conjgrad._spaces.device import DeviceSpace, is_foreign
 from conjgrad.torch._closure import Closure
 
@@ -35,6 +35,16 @@ def _moving(parameters: list[Any]) -> list[Any]:
     if not moving:
         raise ValueError("no parameter has a gradient: the closure must call backward")
     return moving
+
+
+def _narrows(method: Method, x: Any) -> bool:
+    """Whether the pairs outgrow the cache, and half of their digits will do.
+
+    On ill-conditioned quadratics, a short memory in float64 owes its conjugacy to the other half.
+    """
+    if not isinstance(method, LBFGS) or len(x) < 100_000:
+        return False
+    return x.dtype == torch.float32 or method.memory >= 32
 
 
 class Problem:
@@ -64,6 +74,7 @@ class Problem:
     def minimizer(self, method: Method, gtol: float | None, bounds: Any) -> core.Minimizer:
         x = self._for_core(self._gather(self._parameters))
         options: dict[str, Any] = {"method": for_core(method), "gtol": gtol, "end_evaluated": True}
+        options["method"]["narrow"] = _narrows(method, self._flat)
         if bounds is not None and is_foreign(x):
             raise ValueError("bounds are offered only for parameters on the CPU")
         if bounds is not None:
