@@ -47,9 +47,9 @@ class LearnedScaling {
     mean_gain_ += 0.3 * (gain - mean_gain_);
     // A diagonal gains a little just by fitting the last few steps. That does not pay for breaking
     // a conjugacy that holds.
-    in_use_ = mean_gain_ > (in_use_ ? 0 : weight > 1 ? 0.7 : 0.1);
-    per_dd_ = kPace * weight / moved.scaled_dd;
-    per_yy_ = kPace * weight / moved.scaled_yy;
+    in_use_ = mean_gain_ > (in_use_ ? 0 : weight > 1 ? 0.7 : 0.3);
+    per_dd_ = pace() * weight / moved.scaled_dd;
+    per_yy_ = pace() * weight / moved.scaled_yy;
     unit_ = unit;
   }
 
@@ -74,7 +74,9 @@ class LearnedScaling {
   }
 
  private:
-  static constexpr double kPace = 2;  // in BFGS updates a step; much faster learns noise
+  // In BFGS updates a step. One of them moves a typical entry by 1/W, so a fixed pace would teach a
+  // large diagonal only its few extreme entries. A pace in proportion to W learns noise.
+  double pace() const { return std::max(2.0, 0.1 * std::sqrt(space_.size())); }
 
   Space& space_;
   Vector diagonal_;

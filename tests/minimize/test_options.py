@@ -115,6 +115,20 @@ def test_the_default_learns_a_scaling():
     assert learned.nfev < plain.nfev / 2
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_it_learns_the_scaling_of_many_variables_as_well(seed):
+    random = np.random.default_rng(seed)
+    load, stiffness = random.standard_normal(40_000), random.lognormal(0, 1.5, 40_000)
+
+    def fun(x):
+        cube = x * x * x
+        return x @ (stiffness * x / 2 + cube / 4 - load), stiffness * x + cube - load
+
+    result = minimize(fun, np.zeros(40_000), jac=True, method="cg", gtol=1e-6)
+    assert result.success
+    assert result.nfev < 125  # a named β takes 580 to 1,060
+
+
 @pytest.mark.parametrize("beta", [*BETAS, "auto"])
 def test_a_scheduled_restart(beta):
     method = CG(beta, "exact", restart=4)

@@ -15,7 +15,7 @@ def train(rows, wrap):
     net = torch.nn.Sequential(
         torch.nn.Linear(3, 6), torch.nn.Tanh(), torch.nn.Linear(6, 1)
     ).double()
-    model, optimizer = wrap(net), LBFGS(net.parameters(), max_iter=8)
+    model, optimizer = wrap(net), LBFGS(net.parameters(), max_iter=8, max_eval=100)
 
     def closure():
         optimizer.zero_grad()
