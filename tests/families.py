@@ -11,7 +11,7 @@ from scipy import optimize, sparse, special
 from conjgrad import CG, GradientDescent, least_squares, minimize, solve
 from surfaces import rosenbrock, soft_bowl, spd_matrix
 
-FAST = ["cg", "lbfgs", CG("hager-zhang"), CG("polak-ribiere+", "wolfe"), CG(line_search="exact")]
+FAST = ["auto", "lbfgs", CG("hager-zhang"), CG("polak-ribiere+", "wolfe"), CG(line_search="exact")]
 SLOW = ["sd", "gd", "adam", GradientDescent(momentum=0.8, nesterov=True)]
 FAMILIES = {}
 
@@ -94,6 +94,17 @@ def many_mixed_units(draw):
 
 
 @family
+def one_unit_apart(draw):
+    """In a large run, one variable is far larger or far smaller than the rest."""
+    fun, centre = soft_bowl(399, 10, draw.seed % 3)
+    unit = draw.decades(3, 5) if draw.single else draw.decades(5, 10)
+    units = np.append(np.ones(399), unit ** draw.random.choice([-1, 1]))
+    start = np.append(draw.random.standard_normal(399), draw.random.choice([0, 0.5, 3])) * units
+    result = draw.minimize(in_units(lambda u: beside(fun, u), units), start, span=100 * units)
+    return result, np.abs(result.x / units - np.append(centre, 1)).max() < draw.digits
+
+
+@family
 def large_offset(draw):
     width = draw.decades(-3, 7)
     centre = width * (draw.decades(1, 3) if draw.single else draw.decades(3, 9))
@@ -164,6 +175,39 @@ def no_minimum(draw):
 
     fun, size = (equal_samples, 2) if kind == 3 else (logistic, X.shape[1])
     return draw.minimize(fun, random.standard_normal(size) * (draw.seed % 3 > 0)), None
+
+
+@family
+def many_separable(draw):
+    X = draw.random.standard_normal((100, 200)) * draw.decades(-1, 1)
+
+    def logistic(w):
+        return np.logaddexp(0, -X @ w).sum(), -special.expit(-X @ w) @ X
+
+    return draw.minimize(logistic, np.zeros(200)), None
+
+
+@family
+def wrong_slope_at_a_bound(draw):
+    centre = draw.random.uniform(1, 2, draw.random.choice([2, 5, 200]))
+    signs, draw.differences = np.where(np.arange(centre.size) == 0, -1, 1), False
+
+    def fun(x):
+        return np.sum((x - centre) ** 2), 2 * signs * (x - centre)
+
+    return draw.minimize(fun, 0 * centre, bounds=(0, None)), None
+
+
+@family
+def flat_at_zero(draw):
+    size, power = draw.random.choice([2, 3, 8, 200]), draw.random.choice([2, 4, 6])
+    A = spd_matrix(size, 10, draw.seed)
+
+    def fun(x):
+        return np.sum((A @ x) ** power), power * (A @ x) ** (power - 1) @ A
+
+    result = draw.minimize(fun, draw.random.standard_normal(size))
+    return result, np.abs(result.x).max() < draw.digits
 
 
 @family

@@ -9,7 +9,15 @@ from conjgrad import minimize
 from families import CURVES, FAMILIES, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-WELL_POSED = ["many_mixed_units", "bound_or_frozen", "saddle", "symmetry", "penalty", "weak_links"]
+WELL_POSED = [
+    "many_mixed_units",
+    "flat_at_zero",
+    "bound_or_frozen",
+    "saddle",
+    "symmetry",
+    "penalty",
+    "weak_links",
+]
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -39,13 +47,40 @@ def test_a_ridge_narrower_than_rounding_is_no_minimum(depth, given):
         assert not minimize(fun, [0.7, -depth], jac=given).success
 
 
-def test_a_run_that_travels_along_such_a_ridge_is_no_success():
-    assert run("no_minimum", 30_823) == "right"
+# Runs that a sample would seldom draw, by the verifier's rule that they need.
+NEVER_WRONG = {
+    "a valley too narrow for float32": ("raw_polynomial", [20_526, 24_648, 27_727, 40_241]),
+    "the same in more variables": ("ill_conditioned", [41_464]),
+    "Lanczos steps that are short enough": ("saddle", [50_484, 50_550, 50_600]),
+    "no Gram-Schmidt far from a parabola": ("saddle", [50_296, 50_328, 50_728]),
+    "negative curvature beyond x's size": ("saddle", [50_186, 50_322, 50_846]),
+    "a nomination at the gradient's rounding": ("saddle", [50_083, 50_337, 50_563]),
+    "values where variables cancel": ("ill_conditioned", [50_101, 50_109, 50_167]),
+    "the errors of differences": ("raw_polynomial", [50_149]),
+    "terms that do not cancel in f": ("raw_polynomial", [50_055, 50_174, 50_186]),
+    "a fall that is followed": ("raw_polynomial", [50_122]),
+    "differences that allow for noise": ("noise", [50_042, 50_128, 50_152]),
+    "a misfit that is no noise": ("mixed_units", [50_233, 50_517, 51_169]),
+    "a rise on the way back": ("no_minimum", [50_085]),
+    "each variable's own Newton step": ("one_unit_apart", [51]),
+}
+RIGHT = {
+    "a ridge that the run travels along": ("no_minimum", [30_823]),
+    "a step off a ridge": ("mixed_units", [50_105, 50_295, 50_357]),
+    "repeated Gram-Schmidt": ("mixed_units", [50_063, 50_161, 50_191]),
+    "an exact slope's reach": ("symmetry", [50_230, 50_410, 50_576]),
+}
 
 
-@pytest.mark.parametrize(
-    ("name", "seeds"),
-    [("raw_polynomial", [20_526, 24_648, 27_727, 40_241]), ("ill_conditioned", [41_464])],
-)
-def test_a_valley_too_narrow_for_float32_differences_gives_no_wrong_success(name, seeds):
+@pytest.mark.parametrize(("name", "seeds"), NEVER_WRONG.values(), ids=NEVER_WRONG)
+def test_rare_runs_are_not_wrong(name, seeds):
     assert [seed for seed in seeds if run(name, seed) == "wrong"] == []
+
+
+@pytest.mark.parametrize(("name", "seeds"), RIGHT.values(), ids=RIGHT)
+def test_rare_runs_end_right(name, seeds):
+    assert [seed for seed in seeds if run(name, seed) != "right"] == []
+
+
+def test_a_value_that_underflows_ends_the_run():
+    assert run("many_separable", 2, plain=True) == "right"

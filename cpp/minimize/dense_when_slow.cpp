@@ -27,7 +27,6 @@ class DenseWhenSlow final : public Direction {
   void refresh() override { active_->refresh(); }
   Workspace lend() override { return active_->lend(); }
   double c2() const override { return active_->c2(); }
-  double gain_left() const override { return active_->gain_left(); }
 
   void serialize(Archive& state, Archive& exact) override {
     bool dense = dense_;

@@ -108,9 +108,8 @@ class Descent : public Optimizer {
 
   virtual VectorFunction inverse_hessian() { return {}; }
 
-  bool succeed(const DirectionStats& stats, double step, const StepProducts& moved,
-               double gain_left = kInfinity) {
-    convergence_.record(moved.dy / step / stats.square, step * stats.norm_inf, gain_left);
+  bool succeed(const DirectionStats& stats, double step, const StepProducts& moved) {
+    convergence_.record(moved.dy / step / stats.square, step * stats.norm_inf);
     restarted_ &= !convergence_.progressed();
     if (convergence_.stalled()) failure_ = Status::precision_limit;
     if (here_.x_norm > here_.horizon())

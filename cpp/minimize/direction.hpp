@@ -61,8 +61,6 @@ class Direction {
   virtual Workspace lend() = 0;
   // Of the strong Wolfe condition, |slope| <= c2 |first slope|.
   virtual double c2() const = 0;
-  // An estimate of f - f*, if the direction's metric gives a better one than raw curvature.
-  virtual double gain_left() const { return kInfinity; }
   virtual bool conjugate() const { return true; }
 
   // A rough one, if it has the Hessian. The verifier's CG then needs far fewer steps.

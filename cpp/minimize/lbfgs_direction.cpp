@@ -94,7 +94,7 @@ class LbfgsDirection final : public Direction {
       scale_ = newest_sy() / moved.yy;
     } else if (scaling_) {
       const bool after_skips = conjugacy_ == Conjugacy::holds;
-      scaling_->record(stats, step, moved, unit_, after_skips ? kFullUpdateEvery : 1);
+      scaling_->record(stats, moved, unit_, after_skips ? kFullUpdateEvery : 1);
     }
     conjugacy_ = judge(stats, moved);
   }
@@ -118,7 +118,6 @@ class LbfgsDirection final : public Direction {
   }
 
   double c2() const override { return pairs_ > 0 ? 0.9 : 0.5; }
-  double gain_left() const override { return scaling_ ? scaling_->gain_left() : kInfinity; }
   bool conjugate() const override { return restarts_.period != 1; }
 
   void serialize(Archive& state, Archive& exact) override {

@@ -19,9 +19,6 @@ class LearnedScaling {
 
   bool in_use() const { return in_use_; }
 
-  // The square of the gradient over the least curvature lately, both in this metric.
-  double gain_left() const { return gain_left_; }
-
   // For when the curvature has changed, and most of what was learned is stale.
   void forget_unless_proven() {
     if (mean_gain_ > 0.5) return;
@@ -37,13 +34,10 @@ class LearnedScaling {
   }
 
   // Takes in a step that stands for `weight` steps.
-  void record(const DirectionStats& stats, double step, const StepProducts& moved, double unit,
-              double weight) {
+  void record(const DirectionStats& stats, const StepProducts& moved, double unit, double weight) {
     // (d·d)(y·y) / (d·y)² is 1 in a perfect metric. This is the log of its gain from the diagonal.
     const double gain = std::log(stats.square / moved.scaled_dd * moved.yy / moved.scaled_yy);
     if (!std::isfinite(gain)) return;
-    least_curvature_ = std::min(1.02 * least_curvature_, moved.dy / step / moved.scaled_dd);
-    gain_left_ = in_use_ ? moved.gg / unit / least_curvature_ : kInfinity;
     mean_gain_ += 0.3 * (gain - mean_gain_);
     // A diagonal gains a little just by fitting the last few steps. That does not pay for breaking
     // a conjugacy that holds.
@@ -65,8 +59,6 @@ class LearnedScaling {
   void serialize(Archive& state, Archive& exact) {
     state.vector("scaling.diagonal", diagonal_);
     exact.number("scaling.mean_gain", mean_gain_);
-    exact.number("scaling.least_curvature", least_curvature_);
-    exact.number("scaling.gain_left", gain_left_);
     state.number("scaling.in_use", in_use_);
     exact.number("scaling.per_dd", per_dd_);
     exact.number("scaling.per_yy", per_yy_);
@@ -82,8 +74,6 @@ class LearnedScaling {
   Vector diagonal_;
   double mean_gain_ = 0;
   bool in_use_ = false;
-  double least_curvature_ = kInfinity;
-  double gain_left_ = kInfinity;
   // Of the recorded step, until the diagonal has learned from it.
   double per_dd_ = 0;
   double per_yy_ = 0;

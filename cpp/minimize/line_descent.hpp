@@ -49,7 +49,7 @@ class LineDescent final : public Descent {
     if (here_.box) adapt_step_scale(line, found.sample);
     last_step = step * proposal.unit;
     last_weight = proposal.beta;
-    return succeed(line.stats, step, moved, direction_->gain_left());
+    return succeed(line.stats, step, moved);
   }
 
   void serialize(Archive& state, Archive& exact) override {

@@ -46,7 +46,6 @@ class NewtonDirection final : public Direction {
   void refresh() override { active().refresh(); }
   Workspace lend() override { return active().lend(); }
   double c2() const override { return active().c2(); }
-  double gain_left() const override { return active().gain_left(); }
 
   VectorFunction inverse_hessian() override {
     if (stage_ != Stage::newton) return {};

@@ -35,11 +35,6 @@ class ConjugateBasis {
     }
     for (const auto& [d, slack] : bounded) add({{.direction = d, .one_sided = true}, slack});
 
-    // An infimum at infinity may lie along no single one of several level directions.
-    if (flat_.size() > 1 && here_.x_norm > 0 && !here_.box) {
-      Pivot ray{{space_.sum_of({{fraction(), &here_.x}})}};
-      if (conjugate(ray, nullptr) == Shape::other) flat_.push_back(ray);
-    }
     Finding finding = polish();
     // Where variables cancel, the values place a minimum better than their differences do.
     for (Pivot& line : convex_) {
@@ -98,11 +93,6 @@ class ConjugateBasis {
     line.reach = std::max(around_.probe(line.direction).reach, (1 - 1e-6) * line.own_step);
   }
 
-  // Of the gradient, at the last sample.
-  Vector change() {
-    return space_.sum_of({{1, &here_.trial_gradient()}, {-1, &here_.whole_gradient}});
-  }
-
   std::vector<double> slopes(const Vector& gradient, std::size_t count) {
     std::vector<Reduction> wanted;
     for (const Pivot& line : std::span(convex_).first(count))
@@ -120,7 +110,7 @@ class ConjugateBasis {
     double own = 0;  // of the curvature: d·Hd without the parts along earlier directions
     // No shorter than some roundings of the variable, if it has a size.
     const double least_shrunk =
-        axis && space_.dot(axis, here_.x) != 0 ? 64 * space_.epsilon() / fraction() : 1e-11;
+        space_.dot(axis, here_.x) != 0 ? 64 * space_.epsilon() / fraction() : 1e-11;
 
     for (int pass = 0; pass < kPasses; ++pass) {
       double room = around_.room(d, 1);
@@ -136,7 +126,8 @@ class ConjugateBasis {
         continue;
       }
 
-      const Vector next = change();
+      const Vector next =
+          space_.sum_of({{1, &here_.trial_gradient()}, {-1, &here_.whole_gradient}});
       const std::vector<double> overlaps = slopes(next, interior_);
       std::vector<Term> terms{{1, &d}};
       double borrowed = 0;
@@ -146,24 +137,13 @@ class ConjugateBasis {
       }
       const double total = far.slope - origin.slope;
       own = total - borrowed;
-      const double slope = space_.combine(next, terms, here_.whole_gradient).slope;
-      if (line.one_sided && line.slack == 0 && origin.slope > 0 && slope > origin.slope / 2)
-        return Shape::held;
-
+      space_.sum(next, terms);
       const bool cancelled = borrowed > 0.75 * std::abs(total);
 
       const double misfit = std::abs(trapezoid_error(origin, far));
       const auto linear_at = [&](double step) {
-        if (!(std::abs(around_.sample(d, step).slope - origin.slope - step * total) <
-              tolerance * std::abs(own)))
-          return false;
-        const std::vector<double> near = slopes(change(), interior_);
-        double squares = 0;
-        for (std::size_t j = 0; j < interior_; ++j) {
-          const double excess = near[j] - step * overlaps[j];
-          squares += excess / convex_[j].curvature * excess;
-        }
-        return squares < 10 * tolerance * tolerance * std::abs(own);
+        const double slope = around_.sample(d, step).slope;
+        return std::abs(slope - origin.slope - step * total) < tolerance * std::abs(own);
       };
       if (!exact()) set_reach(line, own);
       // Each difference has its own error, of about ε √Hᵢᵢ Σⱼ √Hⱼⱼ |xⱼ|, and those do not cancel.

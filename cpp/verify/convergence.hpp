@@ -16,8 +16,8 @@ class Convergence {
   // Only `conjugate` directions meet λmin; those of steepest descent stay near λmax.
   Convergence(const Iterate& here, bool conjugate) : here_(here), conjugate_(conjugate) {}
 
-  // `move` is the largest of any coordinate, and `gain_left` the direction's estimate of f - f*.
-  void record(double curvature, double move, double gain_left) {
+  // `move` is the largest of any coordinate.
+  void record(double curvature, double move) {
     ++steps_;
     const double noise = here_.noise.at(here_.value), norm = here_.gradient_norm;
     const bool lower = here_.value < value_mark_ - noise, flatter = norm < gradient_mark_ / 2;
@@ -26,7 +26,6 @@ class Convergence {
     const double size = std::max(here_.x_norm, 1e-3 * here_.start_size());
     const bool tiny = by_values() || move <= std::sqrt(here_.epsilon()) * size;
     idle_steps_ = tiny && !lower && !flatter ? idle_steps_ + 1 : 0;
-    if (progressed() || gain_left < gain_left_) gain_left_ = gain_left;
 
     // Idle steps meet only λmax, so they do not make the others be forgotten.
     if (progressed() && --window_left_ < 0) {
@@ -62,9 +61,8 @@ class Convergence {
   bool plausible() const {
     if (distance() == kInfinity) return true;
     if (!conjugate_) return at_rounding();
-    const double gain = std::fmin(distance() * here_.gradient_norm, gain_left_);
     return distance() <= length(tolerances(here_.epsilon()).plausible) ||
-           gain <= here_.noise.at(here_.value);
+           distance() * here_.gradient_norm <= here_.noise.at(here_.value);
   }
 
   // Whether forward differences have done what they can.
@@ -91,7 +89,6 @@ class Convergence {
     archive.number("stopping.window_left", window_left_);
     archive.number("stopping.passes", passes_);
     archive.number("stopping.passing_gradient", passing_gradient_);
-    archive.number("stopping.gain_left", gain_left_);
     archive.number("stopping.deferred_until", deferred_until_);
     archive.number("stopping.idle_steps", idle_steps_);
     archive.number("stopping.value_mark", value_mark_);
@@ -135,7 +132,6 @@ class Convergence {
 
   Index passes_ = 0;                     // steps in a row that ended within tolerance
   double passing_gradient_ = kInfinity;  // before them
-  double gain_left_ = kInfinity;
   double deferred_until_ = kInfinity;
 
   // Steps in a row that were tiny and beat neither of these marks.

@@ -158,8 +158,9 @@ class Neighbourhood {
     if (!(limit > 0)) return {Side::blocked};
     // Not so far at first that the rounding of its terms would make anything look level.
     const double exact = std::sqrt(noise() / (4 * here.epsilon() * line.diagonal));
-    double step = std::min({first_step, limit, std::max(exact, 2 * line.own_step)}),
-           change = rise(line, sign * step);
+    const double wanted = std::min({first_step, limit, std::max(exact, 2 * line.own_step)});
+    double step = wanted > 0 ? wanted : limit;  // 0 could not grow
+    double change = rise(line, sign * step);
     const bool shortening = change > 0;
     while (change == 0 && step < limit)
       change = rise(line, sign * (step = std::min(8 * step, limit)));

@@ -37,25 +37,8 @@ bool disagrees(Neighbourhood& around, const Sample& origin, Sample& far) {
   });
 }
 
-// Along the workspace's direction, the slope must halve within a move and a gain that are both
-// negligible.
-Finding try_descent(Neighbourhood& around, double weight) {
-  const Vector& d = around.work.direction;
-  Iterate& here = around.here;
-  const DirectionStats stats =
-      here.cut(d, here.space.combine(d, {{{-weight, &d}}}, here.gradient), 1);
-  if (!(stats.slope < 0)) return Finding::minimum;
-
-  const Tolerances allowed = tolerances(here.space.epsilon());
-  const double size = std::max(here.x_norm, std::sqrt(allowed.tight) * here.start_size());
-  const double negligible =
-      std::min({allowed.tight * size / stats.norm_inf, around.room(d, 1),
-                (allowed.gain * here.value_scale() + around.noise()) / -stats.slope});
-  if (around.sample(d, negligible).slope >= stats.slope / 2) return Finding::minimum;
-  return around.search(around.probe(d), negligible);
-}
-
-// Along -gᵢ / Hᵢᵢ. The last sample, at δ = step * d, estimates Hᵢᵢ as |Δgᵢ / δᵢ|.
+// Along -gᵢ / Hᵢᵢ, the slope must halve within a move and a gain that are both negligible. The last
+// sample, at δ = step * d, estimates Hᵢᵢ as |Δgᵢ / δᵢ|.
 Finding try_diagonal_newton(Neighbourhood& around, double step) {
   using enum Elementwise;
   auto& [d, ratio] = around.work;
@@ -66,20 +49,18 @@ Finding try_diagonal_newton(Neighbourhood& around, double step) {
   space.map(hypot, ratio, ratio, 0);
   space.map(multiply, d, ratio, here.gradient);
   space.map(unless_nan, d, d, 0);
-  const double limit = around.size() / std::abs(step);
-  space.map(minimum, d, d, limit);
-  space.map(maximum, d, d, -limit);
-  return try_descent(around, std::abs(step));
-}
+  space.map(minimum, d, d, around.size() / step);
+  space.map(maximum, d, d, -around.size() / step);
+  const DirectionStats stats = here.cut(d, space.combine(d, {{{-step, &d}}}, here.gradient), 1);
+  if (!(stats.slope < 0)) return Finding::minimum;
 
-// Along -xᵢ² gᵢ, which is steepest descent in relative changes.
-Finding try_relative_descent(Neighbourhood& around) {
-  const Vector &d = around.work.direction, &x = around.here.x;
-  Space& space = around.space;
-  space.map(Elementwise::multiply, d, around.here.gradient, x);
-  space.sum(d, {{{unit_for(space.norm_inf(d)), &d}}});
-  space.map(Elementwise::multiply, d, d, x);
-  return try_descent(around, std::pow(space.epsilon(), 0.25));
+  const Tolerances allowed = tolerances(space.epsilon());
+  const double size = std::max(here.x_norm, std::sqrt(allowed.tight) * here.start_size());
+  const double negligible =
+      std::min({allowed.tight * size / stats.norm_inf, around.room(d, 1),
+                (allowed.gain * here.value_scale() + around.noise()) / -stats.slope});
+  if (around.sample(d, negligible).slope >= stats.slope / 2) return Finding::minimum;
+  return around.search(around.probe(d), negligible);
 }
 
 // CG from a random right-hand side meets d·Hd ≤ 0 as soon as its Lanczos matrix is indefinite.
@@ -135,7 +116,8 @@ Finding seek_evidence(Neighbourhood& around, Depth depth) {
     Sample far = around.sample(d, step);
     if (far.finite() && disagrees(around, origin, far)) return Finding::gradient_mismatch;
     if (depth == Depth::complete || !far.finite()) continue;
-    if (const Finding found = try_diagonal_newton(around, far.step); found != Finding::minimum)
+    if (const Finding found = try_diagonal_newton(around, std::abs(far.step));
+        found != Finding::minimum)
       return found;
   }
 
@@ -148,10 +130,8 @@ Finding seek_evidence(Neighbourhood& around, Depth depth) {
     return Finding::better_point;
   if (depth == Depth::diagnosis) return Finding::minimum;
 
-  Finding found =
-      depth == Depth::complete ? ConjugateBasis(around).verify() : try_relative_descent(around);
-  if (found == Finding::minimum && depth == Depth::partial)
-    found = seek_negative_curvature(around, lanczos_steps);
+  const Finding found = depth == Depth::complete ? ConjugateBasis(around).verify()
+                                                 : seek_negative_curvature(around, lanczos_steps);
   if (found != Finding::minimum || here.x_norm == 0) return found;
   // Where f has only sunk into the noise, as with classes that separate, it is level along x.
   const Probe ray = around.probe(here.x);
@@ -162,13 +142,7 @@ Finding seek_evidence(Neighbourhood& around, Depth depth) {
 }  // namespace
 
 Finding verify(Neighbourhood& around, Depth depth) {
-  const double best = around.here.best_value();
-  Finding finding = seek_evidence(around, depth);
-  // Any sample is evidence, whatever it was taken for.
-  const double clearly_lower = std::min(best, around.here.value - 100 * around.noise());
-  if (finding == Finding::minimum && around.here.best_value() < clearly_lower)
-    finding = Finding::better_point;
-
+  const Finding finding = seek_evidence(around, depth);
   if (finding == Finding::better_point) {
     if (around.here.best_value() < around.here.value - around.noise()) around.here.retreat();
     around.moved = true;

@@ -531,3 +531,24 @@ def test_common_slips_are_named():
     with pytest.raises(ValueError, match="first at entry 2"):
         least_squares(lambda b: b - [1, 2, np.nan], [0.0])
     assert "not their sum" in least_squares(lambda b: np.sum((b - 1) ** 2), [0, 3]).message
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_singular_solution_at_zero_ends_promptly(seed):
+    random = np.random.default_rng(seed)
+    A = random.standard_normal((8, 3))
+    fit = least_squares(lambda x: (A @ x) ** 2, random.standard_normal(3))
+    assert fit.success
+    assert fit.nfev < 3000
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_nearly_equal_sparse_columns_are_resolved(seed):
+    random = np.random.default_rng(seed)
+    A = sparse.random_array((3000, 80), density=0.05, rng=seed).toarray()
+    A[:, 1] = A[:, 0] + 10 ** (-5 - 0.6 * seed) * A[:, 1]
+    y = A @ random.standard_normal(80) + 1e-3 * random.standard_normal(3000)
+    J = sparse.csr_array(A)
+    fit = least_squares(lambda x: J @ x - y, np.zeros(80), jac=J)
+    assert fit.success
+    assert fit.cost <= (1 + 1e-6) * np.linalg.lstsq(A, y, rcond=1e-16)[1][0] / 2

@@ -137,3 +137,28 @@ def test_ambiguous_bounds_show_both_spellings():
 def test_a_masked_gradient_is_refused():
     with pytest.raises(ValueError, match="masked"):
         minimize(lambda x: (x @ x, np.ma.array(2 * x, mask=[0, 1])), [1, 1], jac=True)
+
+
+def kinked(size, seed):
+    random = np.random.default_rng(seed)
+    centre, tilt = random.uniform(1, 2, size), random.uniform(-0.8, 0.8, size)
+
+    def fun(x):
+        slopes = np.where(x < centre, -1, 1) + tilt
+        return slopes @ (x - centre), slopes
+
+    return fun, centre
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_kink_is_no_wrong_gradient(seed):
+    result = minimize(kinked(4, seed)[0], np.zeros(4), jac=True, bounds=(-9, 9))
+    assert result.status != Status.GRADIENT_MISMATCH
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_kink_in_one_variable_is_a_minimum(seed):
+    fun, centre = kinked(1, seed)
+    result = minimize(fun, [0.0], jac=True)
+    assert result.success
+    assert_allclose(result.x, centre, rtol=1e-8)
