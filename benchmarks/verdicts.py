@@ -11,7 +11,7 @@ from tables import print_header, print_row
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from families import FAMILIES, run
 
-SEEDS = range(60_000, 61_000)  # apart from those of the tests
+SEEDS = range(70_000, 71_000)  # apart from those of the tests
 ENDINGS = ("right", "doubted", "failed", "local", "wrong")
 
 

@@ -62,6 +62,8 @@ NEVER_WRONG = {
     "differences that allow for noise": ("noise", [50_042, 50_128, 50_152]),
     "a misfit that is no noise": ("mixed_units", [50_233, 50_517, 51_169]),
     "a rise on the way back": ("no_minimum", [50_085]),
+    "a lower value that any sample met": ("bound_or_frozen", [60_310]),
+    "overlaps that are not yet linear": ("saddle", [60_210]),
     "each variable's own Newton step": ("one_unit_apart", [51]),
 }
 RIGHT = {

@@ -93,6 +93,11 @@ class ConjugateBasis {
     line.reach = std::max(around_.probe(line.direction).reach, (1 - 1e-6) * line.own_step);
   }
 
+  // Of the gradient, at the last sample.
+  Vector change() {
+    return space_.sum_of({{1, &here_.trial_gradient()}, {-1, &here_.whole_gradient}});
+  }
+
   std::vector<double> slopes(const Vector& gradient, std::size_t count) {
     std::vector<Reduction> wanted;
     for (const Pivot& line : std::span(convex_).first(count))
@@ -126,8 +131,7 @@ class ConjugateBasis {
         continue;
       }
 
-      const Vector next =
-          space_.sum_of({{1, &here_.trial_gradient()}, {-1, &here_.whole_gradient}});
+      const Vector next = change();
       const std::vector<double> overlaps = slopes(next, interior_);
       std::vector<Term> terms{{1, &d}};
       double borrowed = 0;
@@ -142,8 +146,16 @@ class ConjugateBasis {
 
       const double misfit = std::abs(trapezoid_error(origin, far));
       const auto linear_at = [&](double step) {
-        const double slope = around_.sample(d, step).slope;
-        return std::abs(slope - origin.slope - step * total) < tolerance * std::abs(own);
+        if (!(std::abs(around_.sample(d, step).slope - origin.slope - step * total) <
+              tolerance * std::abs(own)))
+          return false;
+        const std::vector<double> near = slopes(change(), interior_);
+        double squares = 0;
+        for (std::size_t j = 0; j < interior_; ++j) {
+          const double excess = near[j] - step * overlaps[j];
+          squares += excess / convex_[j].curvature * excess;
+        }
+        return squares < 10 * tolerance * tolerance * std::abs(own);
       };
       if (!exact()) set_reach(line, own);
       // Each difference has its own error, of about ε √Hᵢᵢ Σⱼ √Hⱼⱼ |xⱼ|, and those do not cancel.

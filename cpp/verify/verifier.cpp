@@ -142,7 +142,13 @@ Finding seek_evidence(Neighbourhood& around, Depth depth) {
 }  // namespace
 
 Finding verify(Neighbourhood& around, Depth depth) {
-  const Finding finding = seek_evidence(around, depth);
+  const double best = around.here.best_value();
+  Finding finding = seek_evidence(around, depth);
+  // Any sample is evidence, whatever it was taken for.
+  const double clearly_lower = std::min(best, around.here.value - 100 * around.noise());
+  if (finding == Finding::minimum && around.here.best_value() < clearly_lower)
+    finding = Finding::better_point;
+
   if (finding == Finding::better_point) {
     if (around.here.best_value() < around.here.value - around.noise()) around.here.retreat();
     around.moved = true;
