@@ -27,22 +27,6 @@ void for_blocks(Index blocks, int threads, const Body& body) {
   run(blocks, threads, call, &body);
 }
 
-// The same for a body that may throw, as by running out of memory.
-template <class Body>
-void for_throwing_blocks(Index blocks, int threads, const Body& body) {
-  std::vector<std::exception_ptr> errors(blocks);
-  for_blocks(blocks, threads, [&](Index block) {
-    try {
-      body(block);
-    } catch (...) {
-      errors[block] = std::current_exception();
-    }
-  });
-  for (const std::exception_ptr& error : errors) {
-    if (error) std::rethrow_exception(error);
-  }
-}
-
 // Sends spinning workers to sleep. Call it before user code, which may want the cores.
 void park();
 

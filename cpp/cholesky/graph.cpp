@@ -38,9 +38,7 @@ Sparse<char> symmetrized(const Sparse<char>& edges, const Executor& executor) {
 }  // namespace
 
 Graph::Graph(const CsrPattern& pattern, const Executor& executor) {
-  const auto row = [&](Index i) {
-    return std::span(pattern.indices + pattern.starts[i], pattern.indices + pattern.starts[i + 1]);
-  };
+  const auto row = [&](Index i) { return pattern.indices_of(i); };
   const Buffer<Column> node_of(pattern.rows);
   for (Index i = 0; i < pattern.rows; ++i) {
     const bool same = i > 0 && !row(i).empty() && row(i).size() == row(i - 1).size() &&

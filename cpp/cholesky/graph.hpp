@@ -12,9 +12,7 @@ struct Graph {
 
   Column size() const { return first_row.size() - 1; }
   Column weight(Column node) const { return first_row[node + 1] - first_row[node]; }
-  std::span<const Column> neighbours(Column node) const {
-    return {edges.indices + edges.starts[node], edges.indices + edges.starts[node + 1]};
-  }
+  std::span<const Column> neighbours(Column node) const { return edges.indices_of(node); }
 
   std::vector<Column> first_row;
   Sparse<char> edges;  // with no values

@@ -142,7 +142,7 @@ void GaussNewton::adapt(const Proposal& proposal, double gain, double misfit) {
 
 // Returns false, and stays, if the Jacobian is not finite there.
 bool GaussNewton::move_to(Trial trial) {
-  const bool rough = model_.differences && !model_.differences->central();
+  const bool forward = model_.differences && !model_.differences->central();
   Linearized there = model_.linearize(std::move(trial));
   VectorXd norms = there.jacobian.column_norms(there.weights);
   if (!norms.allFinite() || !there.gradient.allFinite()) return false;
@@ -151,7 +151,7 @@ bool GaussNewton::move_to(Trial trial) {
   proposal_.reset();
   here_ = std::move(there);
   find_held();
-  forward_difference_ = rough;
+  forward_difference_ = forward;
   norms_ = std::move(norms);
   rounding_ =
       model_.function.epsilon() * (residual_norm() + safe_norm(norms_.cwiseProduct(here_.x)));

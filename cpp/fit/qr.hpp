@@ -6,7 +6,7 @@
 #include <bit>
 #include <thread>
 
-#include "base/pool.hpp"
+#include "driver/executor.hpp"
 #include "residuals/jacobian.hpp"
 
 namespace conjgrad {
@@ -31,7 +31,7 @@ inline MatrixXd compress(const Jacobian& given, const VectorXd& weights, const V
   const auto caller = std::this_thread::get_id();
   std::atomic<bool> abandoned = false;
   std::vector<MatrixXd> triangles(parts, MatrixXd(0, width));
-  pool::for_throwing_blocks(parts, threads, [&](Index part) {
+  Executor{threads}.each(parts, [&](Index part) {
     MatrixXd& triangle = triangles[part];
     for (Index first = rows * part / parts, end = rows * (part + 1) / parts;
          first < end && !abandoned; first += block) {

@@ -1,6 +1,7 @@
 // g(x + Σ hⱼeⱼ) - g(x) for a group of variables j, at a point that has been evaluated on the host.
 #pragma once
 
+#include "problem/differences.hpp"
 #include "problem/iterate.hpp"
 
 namespace conjgrad {
@@ -27,11 +28,9 @@ class GradientChange {
     for (const Column j : std::exchange(group_, {group.begin(), group.end()})) move.set(j, 0);
     for (const Column j : group) {
       const double size = share_ * std::max(std::abs(x_[j]), typical_);
-      const double above = here_.box ? bound(here_.box->upper, j) - x_[j] : kInfinity;
-      const double below = here_.box ? x_[j] - bound(here_.box->lower, j) : kInfinity;
-      // Rounded as the point will be.
-      move.set(j, x_[j] + (above >= std::min(size, below) ? std::min(size, above)
-                                                          : -std::min(size, below)));
+      const double lower = here_.box ? x_.bound(here_.box->lower, j) : -kInfinity;
+      const double upper = here_.box ? x_.bound(here_.box->upper, j) : kInfinity;
+      move.set(j, x_[j] + inward(x_[j], size, lower, upper));  // rounded as the point will be
       move.set(j, move[j] - x_[j]);
     }
     const Vector gradient =
@@ -45,10 +44,6 @@ class GradientChange {
   double operator[](Index i) const { return after_[i] - before_[i]; }
 
  private:
-  double bound(const Operand& side, Index j) const {
-    return side.entries ? HostEntries(here_.space, side.entries)[j] : side.uniform;
-  }
-
   Iterate& here_;
   const double share_;
   const Vector move_, spare_;

@@ -24,7 +24,7 @@ class ConjugateGradient final : public KrylovMethod {
     squares_ = space_.update_residual(residual_, 0, direction_, diagonal_.value_or(nullptr));
   }
 
-  bool turn(std::optional<Product> preconditioned) override {
+  bool update_direction(std::optional<Product> preconditioned) override {
     const auto z = weigh(preconditioned.value_or(Product{residual_, squares_.weighted}));
     if (!z) return false;
     const Vector diagonal = diagonal_.value_or(nullptr);
@@ -37,7 +37,7 @@ class ConjugateGradient final : public KrylovMethod {
     return true;
   }
 
-  bool advance(Product product) override {
+  bool update_residual(Product product) override {
     if (!measure_curvature(product)) return false;
     const double alpha = rz_ / *product.dot;
     pending_ = alpha / scale_;

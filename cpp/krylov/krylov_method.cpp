@@ -59,7 +59,7 @@ bool KrylovMethod::step() {
   begin_step();
   const auto z =
       M_->diagonal() ? std::nullopt : std::optional(M_->apply(space_, residual_, spare_));
-  if (!turn(z) || !advance(problem_.A.apply(direction_, spare_))) return false;
+  if (!update_direction(z) || !update_residual(problem_.A.apply(direction_, spare_))) return false;
   end_step();
   return true;
 }
@@ -79,11 +79,13 @@ void KrylovMethod::step_together(std::vector<KrylovMethod*>& methods) {
   if (!M.diagonal())
     M.apply_block(problem.space, block(&KrylovMethod::residual_), block(&KrylovMethod::spare_));
   std::erase_if(methods, [&](KrylovMethod* method) {
-    return !method->turn(M.diagonal() ? std::nullopt : std::optional(Product{method->spare_}));
+    return !method->update_direction(M.diagonal() ? std::nullopt
+                                                  : std::optional(Product{method->spare_}));
   });
   problem.A.apply_block(problem.space, block(&KrylovMethod::direction_),
                         block(&KrylovMethod::spare_));
-  std::erase_if(methods, [](KrylovMethod* method) { return !method->advance({method->spare_}); });
+  std::erase_if(methods,
+                [](KrylovMethod* method) { return !method->update_residual({method->spare_}); });
   for (KrylovMethod* const method : methods) method->end_step();
 }
 

@@ -54,11 +54,10 @@ class KrylovMethod : public Stepper {
   // Starts the recurrence from `residual_`, with a correction of zero.
   virtual void begin() = 0;
   // The halves of a step, which return false if it cannot be taken. The first is given M⁻¹r, or
-  // none
-  // if M is diagonal, and sets `direction_`. The second is given its product with A, and updates
-  // `residual_` and `squares_`.
-  virtual bool turn(std::optional<Product> z) = 0;
-  virtual bool advance(Product product) = 0;
+  // none if M is diagonal, and sets `direction_`. The second is given its product with A, and
+  // updates `residual_` and `squares_`.
+  virtual bool update_direction(std::optional<Product> z) = 0;
+  virtual bool update_residual(Product product) = 0;
   // `out` may be `correction_`.
   virtual void write_correction(const Vector& out) = 0;
 

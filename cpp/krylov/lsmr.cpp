@@ -84,13 +84,10 @@ bool Lsmr::begin() {
   if (const Box* const box = problem_.box) {
     // After a step that met bounds, none is released until the rest have settled.
     const HostEntries x(columns_, x_), gradient(columns_, gradient_), diagonal(columns_, diagonal_);
-    const auto at = [&](const Operand& side, Index j) {
-      return side.entries ? HostEntries(columns_, side.entries)[j] : side.uniform;
-    };
     for (Index j = 0; j < columns_.size(); ++j) {
-      const bool bound = x[j] == at(box->lower, j) || x[j] == at(box->upper, j),
+      const bool bound = x[j] == x.bound(box->lower, j) || x[j] == x.bound(box->upper, j),
                  free = !bound || (gradient[j] != 0 && !clipped_);
-      diagonal.set(j, free * at(problem_.scaling ? Operand(problem_.scaling) : 1.0, j));
+      diagonal.set(j, free * (problem_.scaling ? HostEntries(columns_, problem_.scaling)[j] : 1));
       settled_ &= !(bound && free);
     }
   }

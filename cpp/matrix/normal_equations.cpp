@@ -49,9 +49,7 @@ bool NormalEquations::suits(const CsrPattern& pattern) const {
 }
 
 void NormalEquations::find_blocks(const CsrPattern& pattern, const Executor& executor) {
-  const auto row = [&](Index i) {
-    return std::span(pattern.indices + pattern.starts[i], pattern.indices + pattern.starts[i + 1]);
-  };
+  const auto row = [&](Index i) { return pattern.indices_of(i); };
   // The blocks that each column is in, and those in which it follows the column before.
   std::vector<Column> uses(pattern.columns), follows(pattern.columns), node_of(pattern.columns);
   for (Index i = 0; i < pattern.rows; ++i) {

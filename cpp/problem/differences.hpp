@@ -31,11 +31,9 @@ class Differences {
   void for_coordinates(const Box* box, bool central, Index reserve, const auto& differentiate) {
     for (Index j = 0; j < size_; ++j) {
       reserved_ = reserve + (central ? 2 : 1) * (size_ - j - 1);
-      const auto at = [&](const Operand& side) {
-        return side.entries ? HostEntries(side.entries.get(), size_, single_)[j] : side.uniform;
-      };
-      lower = box ? at(box->lower) : -kInfinity;
-      upper = box ? at(box->upper) : kInfinity;
+      const HostEntries like(nullptr, size_, single_);
+      lower = box ? like.bound(box->lower, j) : -kInfinity;
+      upper = box ? like.bound(box->upper, j) : kInfinity;
       differentiate(j);
       budget_.poll();
     }

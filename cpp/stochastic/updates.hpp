@@ -20,9 +20,9 @@ struct RateOptions {
   double decay = 0;
   std::optional<AdamOptions> adam = {};
 
-  // What the rate is divided by after this many steps.
   Index horizon = 0;  // the steps over which an automatic rate falls, if they exceed this call's
 
+  // What the rate is divided by after this many steps.
   double slowdown(Index steps) const { return 1 + decay * steps; }
 };
 

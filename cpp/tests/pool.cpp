@@ -4,6 +4,7 @@
 #include <atomic>
 #include <thread>
 
+#include "driver/executor.hpp"
 #include "tests/check.hpp"
 
 namespace conjgrad::tests {
@@ -41,7 +42,7 @@ TEST(an_exception_in_a_block_reaches_the_caller) {
   const auto body = [](Index block) {
     if (block == 13) throw std::invalid_argument("mine");
   };
-  CHECK(is_refused([&] { pool::for_throwing_blocks(20, 3, body); }, "mine"));
+  CHECK(is_refused([&] { Executor{3}.each(20, body); }, "mine"));
   CHECK(runs_each_block_once(20, 3));
 }
 

@@ -30,6 +30,11 @@ class HostEntries {
       : HostEntries(vector.get(), space.size(), !is_double(space.epsilon())) {}
   HostEntries(void* data, Index size, bool single) : data_(data), size_(size), single_(single) {}
 
+  // Entry i of a side of a box, for vectors like this one.
+  double bound(const Operand& side, Index i) const {
+    return side.entries ? HostEntries(side.entries.get(), size_, single_)[i] : side.uniform;
+  }
+
   double operator[](Index i) const { return single_ ? floats()[i] : doubles()[i]; }
   void set(Index i, double value) const { single_ ? floats()[i] = value : doubles()[i] = value; }
 

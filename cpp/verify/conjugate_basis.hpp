@@ -25,7 +25,7 @@ class ConjugateBasis {
       const double entry = std::abs(space_.dot(d, here_.x));
       const double length =
           fraction() * (entry > 0 ? std::max(entry, 1e-30 * here_.x_norm) : here_.size());
-      const double ahead = around_.room(d, 1), behind = around_.room(d, -1);
+      const double ahead = around_.max_step(d, 1), behind = around_.max_step(d, -1);
       scale(d, ahead >= behind ? length : -length);
       if (!here_.box || std::min(ahead, behind) >= std::min(length, around_.max_move)) {
         add({{d}});
@@ -118,10 +118,10 @@ class ConjugateBasis {
         space_.dot(axis, here_.x) != 0 ? 64 * space_.epsilon() / fraction() : 1e-11;
 
     for (int pass = 0; pass < kPasses; ++pass) {
-      double room = around_.room(d, 1);
-      if (room < 1 && !line.one_sided && around_.room(d, -1) > room)
-        scale(d, -1), room = around_.room(d, 1);
-      if (room < 1) scale(d, room);
+      double max_step = around_.max_step(d, 1);
+      if (max_step < 1 && !line.one_sided && around_.max_step(d, -1) > max_step)
+        scale(d, -1), max_step = around_.max_step(d, 1);
+      if (max_step < 1) scale(d, max_step);
       if (!(space_.norm_inf(d) > 0)) return Shape::held;
       const Sample origin{0, here_.value, space_.dot(here_.whole_gradient, d)},
           far = around_.sample(d, 1);
@@ -185,7 +185,7 @@ class ConjugateBasis {
         continue;
       }
 
-      const double limit = std::min(line.reach, room);
+      const double limit = std::min(line.reach, max_step);
       if (before_growth && signal > 1e4) {
         space_.copy(d, before_growth);  // so far from a parabola, Gram-Schmidt has only spoiled it
         break;

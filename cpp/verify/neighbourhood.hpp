@@ -86,7 +86,7 @@ class Neighbourhood {
   }
 
   // The longest step along sign * d that the bounds and max_move allow.
-  double room(const Vector& d, double sign) {
+  double max_step(const Vector& d, double sign) {
     const double cap = max_move < kInfinity ? max_move / space.norm_inf(d) : kInfinity;
     if (!here.box) return cap;
     if (!zero_) space.fill(zero_ = space.allocate(), 0);
@@ -154,7 +154,8 @@ class Neighbourhood {
   }
 
   Side scan(const Probe& line, double sign, double first_step) {
-    const double room = this->room(line.direction, sign), limit = std::min(line.reach, room);
+    const double max_step = this->max_step(line.direction, sign),
+                 limit = std::min(line.reach, max_step);
     if (!(limit > 0)) return {Side::blocked};
     // Not so far at first that the rounding of its terms would make anything look level.
     const double exact = std::sqrt(noise() / (4 * here.epsilon() * line.diagonal));
@@ -173,7 +174,7 @@ class Neighbourhood {
       change = rise(line, sign * (step /= 8));
     }
     if (change < 0) {
-      for (int trial = 0; trial < 12 && 4 * step <= room; ++trial) {
+      for (int trial = 0; trial < 12 && 4 * step <= max_step; ++trial) {
         if (std::exchange(change, rise(line, sign * (step *= 4))) <= change) break;
       }
       return {Side::falls};
@@ -181,7 +182,7 @@ class Neighbourhood {
     if (rising == limit && height < 100 * noise())
       return {limit < line.reach ? Side::blocked : Side::level};
     // A rise far below the diagonal's is what is left of an inexact conjugation.
-    const bool telling = 4 * rising <= room && std::isfinite(height) &&
+    const bool telling = 4 * rising <= max_step && std::isfinite(height) &&
                          height > 1e-3 * line.diagonal * rising * rising;
     return {Side::rises, sign * rising,
             telling ? rise(line, 4 * sign * rising) / height : kInfinity,
@@ -197,7 +198,7 @@ class Neighbourhood {
     const double nearest = -space.dot(here.x, work.spare) / space.dot(d, work.spare);
     const double length = std::abs(nearest) - here.start_size() / norm;
     const double step = std::copysign(length, nearest);
-    if (!(length * norm > here.x_norm / 2 && length <= room(d, step / length)))
+    if (!(length * norm > here.x_norm / 2 && length <= max_step(d, step / length)))
       return Finding::minimum;
     if (rise(line, step) > 0) return unbounded ? judge_plateau(line, step) : Finding::minimum;
     afford();

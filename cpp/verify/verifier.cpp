@@ -57,7 +57,7 @@ Finding try_diagonal_newton(Neighbourhood& around, double step) {
   const Tolerances allowed = tolerances(space.epsilon());
   const double size = std::max(here.x_norm, std::sqrt(allowed.tight) * here.start_size());
   const double negligible =
-      std::min({allowed.tight * size / stats.norm_inf, around.room(d, 1),
+      std::min({allowed.tight * size / stats.norm_inf, around.max_step(d, 1),
                 (allowed.gain * here.value_scale() + around.noise()) / -stats.slope});
   if (around.sample(d, negligible).slope >= stats.slope / 2) return Finding::minimum;
   return around.search(around.probe(d), negligible);
@@ -135,8 +135,9 @@ Finding seek_evidence(Neighbourhood& around, Depth depth) {
   if (found != Finding::minimum || here.x_norm == 0) return found;
   // Where f has only sunk into the noise, as with classes that separate, it is level along x.
   const Probe ray = around.probe(here.x);
-  return around.room(here.x, 1) < ray.reach || around.rise(ray, ray.reach) > 0 ? found
-                                                                               : around.search(ray);
+  return around.max_step(here.x, 1) < ray.reach || around.rise(ray, ray.reach) > 0
+             ? found
+             : around.search(ray);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from conjgrad._base._cpu import ISA
 
-KERNELS = "baseline" if ISA == "baseline" else "avx2"  # only networks have kernels for AVX-512
+KERNELS = "baseline" if ISA == "baseline" else "avx2"  # it finds its AVX-512 kernels itself
 
 if TYPE_CHECKING:
     from conjgrad._base import _core as core
