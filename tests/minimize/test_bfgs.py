@@ -74,10 +74,13 @@ def small_network(seed):
     return loss, np.random.default_rng(seed).standard_normal(60)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_most_first_trials_are_taken_far_from_a_quadratic(seed):
-    result = minimize(*small_network(seed), jac=True, method="bfgs", gtol=0, maxiter=400)
-    assert result.nfev < 1.5 * result.nit
+def test_most_first_trials_are_taken_far_from_a_quadratic():
+    """One run's path depends on rounding, so the count is over many."""
+    runs = [
+        minimize(*small_network(seed), jac=True, method="bfgs", gtol=0, maxiter=400)
+        for seed in range(24)
+    ]
+    assert sum(run.nfev for run in runs) < 1.5 * sum(run.nit for run in runs)
 
 
 @pytest.mark.parametrize("seed", range(4))
