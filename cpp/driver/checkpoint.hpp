@@ -16,7 +16,7 @@ struct Fields {
 
 struct Checkpoint {
   // Raise it whenever a field of `exact` changes its name or its meaning.
-  static constexpr int kVersion = 2;
+  static constexpr int kVersion = 3;
 
   std::string method;
   Index size = 0;
@@ -59,6 +59,12 @@ class Archive {
       expect(value >= (std::is_signed_v<Scalar> ? -most : 0) && value <= most, name);
     }
     field = static_cast<Scalar>(value);
+  }
+
+  // Several of those under one name, told apart by their order.
+  void scalars(const std::string& name, auto&... fields) {
+    int position = 0;
+    (number(name + "." + std::to_string(position++), fields), ...);
   }
 
   // A number that older checkpoints lack. With those it keeps its value.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "driver/tolerances.hpp"
+#include "fit/checks.hpp"
 #include "fit/damped.hpp"
 #include "fit/fit.hpp"
 #include "linesearch/line.hpp"
@@ -76,15 +77,13 @@ class GaussNewton final : public Fit {
   bool negligible(const Proposal& proposal, double tolerance) const;
   Eigen::ArrayX<bool> vanished(const VectorXd& move, double share) const;
   double tolerance() const { return tolerances(model_.function.epsilon()).tight; }
-  std::optional<Status> refine();
+  std::optional<Status> restart_at(Trial trial);
   std::optional<Status> diagnose();
   std::optional<Status> verify(Proposal newton, double noise);
-  bool try_unsettled(const Proposal& newton);
-  Status classify(const Proposal& newton, double noise);
-  bool escape_to(Trial trial);
+  Status classify(const Proposal& newton, double noise, Checks& checks);
+  std::optional<Status> escape_to(Trial trial);
   bool allow_qr(double work);
   bool fix_each_in_turn(double enough);
-  void handle_slow_damping();
 
   // Room for this many trials, and then a central Jacobian.
   std::optional<Status> refusal(Index trials);

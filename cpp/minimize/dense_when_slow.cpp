@@ -31,7 +31,7 @@ class DenseWhenSlow final : public Direction {
   void serialize(Archive& state, Archive& exact) override {
     bool dense = dense_;
     state.later_number("direction.dense", dense);
-    exact.later_number("direction.all_steps", steps_);
+    exact.number("direction.all_steps", steps_);
     if (dense) make_dense();
     active_->serialize(state, exact);
   }

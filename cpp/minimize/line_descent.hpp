@@ -139,4 +139,8 @@ class LineDescent final : public Descent {
   double step_scale_ = 1;  // in a box, the projection's step over the direction's own guess
 };
 
+// Starts `here`, moves it to the nearest minimum along ±direction, and returns that step. Unless
+// the objective gives its gradient, only values are used and here.gradient is left undefined.
+std::pair<Status, double> line_minimize(Iterate& here, const Vector& direction);
+
 }  // namespace conjgrad

@@ -1,5 +1,5 @@
 #include "linesearch/searches.hpp"
-#include "minimize/descent.hpp"
+#include "minimize/line_descent.hpp"
 
 namespace conjgrad {
 

@@ -47,6 +47,8 @@ class Objective {
   virtual bool streams_rows() const { return false; }
 
   virtual Gradient gradient_source() const { return Gradient::given; }
+  bool exact() const { return gradient_source() == Gradient::given; }
+  bool forward() const { return gradient_source() == Gradient::forward_differences; }
   // Goes over from forward to central differences.
   virtual void refine() {}
   // Has differences allow for this much noise in the values. Returns whether their steps grow.

@@ -10,76 +10,69 @@ namespace conjgrad {
 
 class ConjugateBasis {
  public:
-  explicit ConjugateBasis(Neighbourhood& around)
-      : around_(around), here_(around.here), space_(around.space), roots_(space_.allocate()) {
-    space_.fill(roots_, 0);
-  }
+  explicit ConjugateBasis(Neighbourhood& around) : around_(around) { space_.fill(roots_, 0); }
 
   // Newton steps that converge have moved the iterate.
-  Finding verify() {
+  Verdict verify() {
     // Axes at a bound come last, so that no other direction has a part along them.
-    std::vector<std::pair<Vector, double>> bounded;
-    for (Index j = 0; j < space_.size(); ++j) {
-      const Vector d = space_.allocate();
-      space_.axis(d, j);
-      const double entry = std::abs(space_.dot(d, here_.x));
-      const double length =
-          fraction() * (entry > 0 ? std::max(entry, 1e-30 * here_.x_norm) : here_.size());
-      const double ahead = around_.max_step(d, 1), behind = around_.max_step(d, -1);
-      scale(d, ahead >= behind ? length : -length);
-      if (!here_.box || std::min(ahead, behind) >= std::min(length, around_.max_move)) {
-        add({{d}});
-      } else if (std::max(ahead, behind) > 0) {
-        bounded.emplace_back(d, std::min(ahead, behind));
-      }
+    for (Index j = 0; j < space_.size(); ++j) add(j, false);
+    for (Index j = 0; j < space_.size() && here_.box; ++j) add(j, true);
+    Verdict verdict = polish();
+    for (const Pivot& line : unsure_) {
+      // Newton steps alone would stay on a ridge.
+      if (verdict == kBetterPoint && line.curvature < 0) around_.search(line);
+      if (verdict == kMinimum) verdict = around_.search(line, line.curvature > 0 ? 1 : kInfinity);
     }
-    for (const auto& [d, slack] : bounded) add({{.direction = d, .one_sided = true}, slack});
-
-    Finding finding = polish();
-    // Where variables cancel, the values place a minimum better than their differences do.
-    for (Pivot& line : convex_) {
-      if (finding == Finding::minimum && !exact() && line.own_step > 0)
-        finding = around_.search(line, 1);
-    }
-
-    for (Pivot& line : flat_) {
-      if (finding == Finding::minimum) {
-        finding = around_.search(line);
-      } else if (finding == Finding::better_point && line.curvature < 0) {
-        around_.search(line);  // Newton steps alone would stay on the ridge
-      }
-    }
-    return finding;
+    return verdict;
   }
 
  private:
-  static constexpr int kPasses = 32;       // evaluations of a direction's far end
+  static constexpr int kPasses = 32, kShrinks = 14;  // evaluations of a direction's far end
   static constexpr int kNewtonSteps = 10;  // each of which must cut the decrement sixteenfold
 
   struct Pivot : Probe {
-    double slack = 0;  // of a one-sided axis: the distance back to its bound, and then the step
-    double curvature = 0;
+    double curvature = 0;      // d·Hd, if the slopes were linear
+    double slack = kInfinity;  // of a one-sided axis, the step back to its bound
   };
-  enum class Shape { convex, held, other };
+  struct Newton {
+    std::vector<Term> terms;
+    double decrement = 0;  // g·H⁻¹g
+    double longest = 0;    // of the steps along the directions, whose own lengths are 1
+  };
 
-  // Differences know no more than the values do.
-  bool exact() const { return here_.objective.gradient_source() == Gradient::given; }
-  double fraction() const { return std::sqrt(std::sqrt(here_.epsilon())); }
-  void scale(const Vector& d, double factor) { space_.sum(d, {{{factor, &d}}}); }
+  // -H⁻¹g, within the span of the first `count` convex directions.
+  Newton newton(const Vector& gradient, std::size_t count) {
+    Newton step;
+    for (const Pivot& line : std::span(convex_).first(count)) {
+      const double slope = space_.dot(line.direction, gradient);
+      const double weight = std::max(-slope / line.curvature, -line.slack);
+      step.terms.push_back({weight, &line.direction});
+      step.decrement -= weight * slope;
+      step.longest = std::max(step.longest, std::abs(weight));
+    }
+    return step;
+  }
 
-  void add(Pivot line) {
-    const Vector axis = space_.map_of(Elementwise::hypot, line.direction, 0);
-    space_.map(Elementwise::divide, axis, axis, space_.norm_inf(axis));
-    const Shape shape = conjugate(line, axis);
-    if (shape == Shape::held) return;
+  void add(Index j, bool one_sided) {
+    const Vector axis = space_.allocate();
+    space_.axis(axis, j);
+    const double entry = std::abs(space_.dot(axis, here_.x));
+    const double first =
+        share_ * (entry > 0 ? std::max(entry, 1e-30 * here_.x_norm) : here_.size());
+    const double ahead = around_.max_step(axis, 1), behind = around_.max_step(axis, -1);
+    if (one_sided != (std::min(ahead, behind) < std::min(first, around_.max_move))) return;
+
+    Pivot line{{space_.sum_of({{ahead >= behind ? first : -first, &axis}})}};
+    line.one_sided = one_sided;
+    conjugate(line);
     const double length = std::abs(space_.dot(axis, line.direction));
-    if (shape == Shape::convex) set_reach(line, line.curvature);
+    if (!(length > 0)) return;  // frozen
     const double root = std::sqrt(std::max(line.curvature, 0.0) + line.diagonal) / length;
     if (std::isfinite(root)) space_.place(roots_, roots_, root, axis);
-    if (shape == Shape::other) return flat_.push_back(line);
-    line.slack /= length;
-    convex_.push_back(line);
-    interior_ += !line.one_sided;
+    if (one_sided) line.slack = std::min(ahead, behind) / length;
+    if (line.curvature > 0) convex_.push_back(line), interior_ += !one_sided;
+    // Where variables cancel, the values place a minimum better than their differences do.
+    if (line.curvature <= 0 || (!exact_ && line.own_step > 0)) unsure_.push_back(line);
   }
 
   // Where variables cancel, each may move until its term is as large as the largest of x's.
@@ -88,196 +81,123 @@ class ConjugateBasis {
     const Vector u = space_.map_of(hypot, space_.map_of(multiply, roots_, line.direction), 0);
     const Vector v = space_.map_of(hypot, space_.map_of(multiply, roots_, here_.x), 0);
     line.diagonal = space_.dot(u, u);
-    const bool cancels = line.diagonal > 100 * std::abs(curvature) + around_.noise();
+    const bool cancels = line.diagonal > 100 * std::abs(curvature) + noise_;
     line.own_step = cancels ? space_.dot(u, v) / line.diagonal : 0;
     line.reach = std::max(around_.probe(line.direction).reach, (1 - 1e-6) * line.own_step);
   }
 
-  // Of the gradient, at the last sample.
-  Vector change() {
-    return space_.sum_of({{1, &here_.trial_gradient()}, {-1, &here_.whole_gradient}});
-  }
-
-  std::vector<double> slopes(const Vector& gradient, std::size_t count) {
-    std::vector<Reduction> wanted;
-    for (const Pivot& line : std::span(convex_).first(count))
-      wanted.push_back({&line.direction, &gradient});
-    return count > 0 ? space_.reduce(wanted) : std::vector<double>();
+  // Whether Δg at this step is in proportion to y, its value at the far end.
+  bool linear(const Vector& d, double step, const Vector& y, double own) {
+    if (!around_.sample(d, step).finite()) return false;
+    const Vector excess = space_.sum_of({{1, &around_.change()}, {-step, &y}});
+    return std::abs(space_.dot(excess, d)) < linearity_ * std::abs(own) &&
+           newton(excess, interior_).decrement < 10 * linearity_ * linearity_ * std::abs(own);
   }
 
   // Gram-Schmidt in H's inner product, repeated while it cancels most of the curvature. Where the
   // slopes are not yet linear, the length is searched for: downward if the values say so, then up.
-  Shape conjugate(Pivot& line, const Vector& axis) {
+  void conjugate(Pivot& line) {
     const Vector& d = line.direction;
-    const double tolerance = is_double(here_.epsilon()) ? 0.01 : 0.03;  // of the slopes' linearity
-    double last_borrowed = kInfinity, shrunk = 1;
-    Vector before_growth;
+    const auto scale = [&](double factor) { space_.sum(d, {{{factor, &d}}}); };
     double own = 0;  // of the curvature: d·Hd without the parts along earlier directions
-    // No shorter than some roundings of the variable, if it has a size.
-    const double least_shrunk =
-        space_.dot(axis, here_.x) != 0 ? 64 * space_.epsilon() / fraction() : 1e-11;
-
+    double last_borrowed = kInfinity, growth = 0;
     for (int pass = 0; pass < kPasses; ++pass) {
-      double max_step = around_.max_step(d, 1);
-      if (max_step < 1 && !line.one_sided && around_.max_step(d, -1) > max_step)
-        scale(d, -1), max_step = around_.max_step(d, 1);
-      if (max_step < 1) scale(d, max_step);
-      if (!(space_.norm_inf(d) > 0)) return Shape::held;
-      const Sample origin{0, here_.value, space_.dot(here_.whole_gradient, d)},
-          far = around_.sample(d, 1);
+      const double feasible = around_.max_step(d, 1);
+      if (!(feasible > 0)) return scale(0);
+      if (feasible < 1) scale(feasible);
+      const Secant far = around_.sample(d, 1);
       if (!far.finite()) {
-        scale(d, line.one_sided ? 0.125 : -0.125);
-        if (before_growth) break;
+        scale(line.one_sided ? 0.125 : -0.125);
+        if (growth > 0) break;
         continue;
       }
 
-      const Vector next = change();
-      const std::vector<double> overlaps = slopes(next, interior_);
-      std::vector<Term> terms{{1, &d}};
-      double borrowed = 0;
-      for (std::size_t j = 0; j < interior_; ++j) {
-        terms.push_back({-overlaps[j] / convex_[j].curvature, &convex_[j].direction});
-        borrowed -= terms.back().weight * overlaps[j];
-      }
-      const double total = far.slope - origin.slope;
-      own = total - borrowed;
-      space_.sum(next, terms);
-      const bool cancelled = borrowed > 0.75 * std::abs(total);
-
-      const double misfit = std::abs(trapezoid_error(origin, far));
-      const auto linear_at = [&](double step) {
-        if (!(std::abs(around_.sample(d, step).slope - origin.slope - step * total) <
-              tolerance * std::abs(own)))
-          return false;
-        const std::vector<double> near = slopes(change(), interior_);
-        double squares = 0;
-        for (std::size_t j = 0; j < interior_; ++j) {
-          const double excess = near[j] - step * overlaps[j];
-          squares += excess / convex_[j].curvature * excess;
-        }
-        return squares < 10 * tolerance * tolerance * std::abs(own);
-      };
-      if (!exact()) set_reach(line, own);
+      const Vector y = space_.clone(around_.change());
+      auto [terms, borrowed, longest] = newton(y, interior_);
+      own = far.curving - borrowed;
+      const double total = std::abs(far.curving), misfit = std::abs(far.misfit),
+                   size = std::abs(own);
+      const bool cancelled = borrowed > 0.75 * total;
+      if (!exact_) set_reach(line, own);
       // Each difference has its own error, of about ε √Hᵢᵢ Σⱼ √Hⱼⱼ |xⱼ|, and those do not cancel.
-      const double error =
-          around_.noise() + 3 * misfit + 10 * here_.epsilon() * line.own_step * line.diagonal;
+      const double error = 10 * here_.epsilon() * line.own_step * line.diagonal;
       const bool parabola =
-          !cancelled && std::abs(own) > (exact() ? 0 : error) &&
-          (misfit + around_.noise() < 0.3 * tolerance * std::abs(own) ||
-           (linear_at(0.382) && (std::abs(own) > around_.noise() || linear_at(0.707))));
+          !cancelled && size > (exact_ ? 0 : noise_ + 3 * misfit + error) &&
+          (misfit + noise_ < 0.3 * linearity_ * size ||
+           (linear(d, 0.382, y, own) && (size > noise_ || linear(d, 0.707, y, own))));
       // Far from a parabola, the overlaps would only spoil the direction.
-      const bool wild =
-          borrowed > 4 * std::abs(total) && misfit > 0.1 * std::abs(total) + 10 * around_.noise();
-      if (!wild) space_.copy(d, next);
-      if (parabola) line.curvature = own;
-      if (parabola && own > 0) return Shape::convex;
-      if (parabola) break;
-      if (cancelled && !wild && borrowed < 0.1 * std::exchange(last_borrowed, borrowed)) continue;
-
-      last_borrowed = kInfinity;
-      set_reach(line, own);
-      const double signal = std::abs(own) / (around_.noise() + here_.noise.cancelled);
-      const bool too_long =
-          (misfit > 10 * around_.noise() || signal > 100) && shrunk > least_shrunk;
-      if (too_long && !before_growth) {
-        scale(d, 0.125);
-        shrunk /= 8;
-        continue;
-      }
-
-      const double limit = std::min(line.reach, max_step);
-      if (before_growth && signal > 1e4) {
-        space_.copy(d, before_growth);  // so far from a parabola, Gram-Schmidt has only spoiled it
+      const bool wild = (growth > 0 || borrowed > 4 * total) && misfit > 0.1 * total + 10 * noise_;
+      const bool repeat = cancelled && !wild && borrowed < 0.1 * last_borrowed;
+      const double signal = size / (noise_ + here_.noise.cancelled);
+      if (growth > 0 && signal > 1e4 && !parabola && !repeat) {
+        scale(1 / growth);
         break;
       }
-      if (limit < 1.5) break;
-      before_growth = space_.clone(d);
-      scale(d, std::min(own == 0 ? 1024.0 : 32.0, limit));
+      terms.insert(terms.begin(), {1, &d});
+      if (!wild) space_.sum(d, terms);
+      set_reach(line, own);
+      if (parabola) line.curvature = own;
+      last_borrowed = repeat ? borrowed : kInfinity;
+      if (repeat) continue;
+      const bool shrink = growth == 0 && pass < kShrinks && (misfit > 10 * noise_ || signal > 100);
+      if (parabola || (!shrink && std::min(line.reach, feasible) < 1.5)) break;
+      scale(shrink ? 0.125 : growth = std::min({own == 0 ? 1024.0 : 32.0, line.reach, feasible}));
     }
+    if (line.curvature > 0) return;
 
-    if (space_.dot(here_.whole_gradient, d) > 0 && !line.one_sided) scale(d, -1);
+    const double slope = space_.dot(here_.whole_gradient, d);
+    if (slope > 0 && !line.one_sided) scale(-1);
     set_reach(line, own);
-    const bool coupled = line.own_step > 0;
-    if (line.curvature < 0 && !coupled) {
-      line.reach = std::max(line.reach, std::sqrt(1e3 * around_.noise() / -line.curvature));
-    }
-    // An axis that nothing cancels has an exact slope, which says how far a fall must show.
-    const double slope = std::abs(space_.dot(here_.whole_gradient, d));
-    if (exact() && slope > 0 && !coupled) {
-      line.reach =
-          std::clamp(1e3 * around_.noise() / slope, line.reach, line.reach / space_.epsilon());
-    }
-    line.needs_slopes = around_.noisy || !exact();
-    return Shape::other;
-  }
-
-  struct Newton {
-    std::vector<Term> terms;
-    double decrement = 0;  // g·H⁻¹g
-    double longest = 0;    // of the steps along the directions, whose own lengths are 1
-  };
-
-  Newton newton(const Vector& gradient) {
-    Newton step;
-    const std::vector<double> along = slopes(gradient, convex_.size());
-    for (std::size_t j = 0; j < convex_.size(); ++j) {
-      const Pivot& line = convex_[j];
-      const double weight =
-          std::max(-along[j] / line.curvature, line.one_sided ? -line.slack : -kInfinity);
-      step.terms.push_back({weight, &line.direction});
-      step.decrement -= weight * along[j];
-      step.longest = std::max(step.longest, std::abs(weight));
-    }
-    return step;
+    line.needs_slopes = around_.noisy || !exact_;
+    // Where nothing cancels, the curvature or an exact slope says how far a fall must show.
+    const double fall = 1e3 * noise_, shown = std::fmin(std::sqrt(fall / -line.curvature),
+                                                        exact_ ? fall / std::abs(slope) : kNaN);
+    if (line.own_step == 0 && shown < kInfinity)
+      line.reach = std::clamp(shown, line.reach, line.reach / space_.epsilon());
   }
 
   // Newton's method on this H, until each variable has its own digits or rounding ends it.
-  Finding polish() {
-    const Tolerances allowed = tolerances(space_.epsilon());
-    const Vector& p = around_.work.direction;
-    Finding reached = Finding::minimum;
-    Newton step = newton(here_.whole_gradient);
-    for (int taken = 0; taken < kNewtonSteps; ++taken) {
-      if (step.longest == 0) return reached;
-      const DirectionStats stats = here_.cut(p, space_.combine(p, step.terms, here_.gradient), 1);
-      const Vector relative = space_.map_of(Elementwise::divide, p, here_.x);
-      space_.map(Elementwise::unless_nan, relative, relative, 0);
+  Verdict polish() {
+    const double tight = around_.allowed.tight, plausible = tolerances(here_.epsilon()).plausible;
+    const Vector &p = around_.work.direction, relative = space_.allocate();
+    Verdict reached = kMinimum;
+    Newton step = newton(here_.whole_gradient, convex_.size());
+    for (int taken = 0; step.longest != 0; ++taken) {
+      if (taken == kNewtonSteps) return kBetterPoint;
+      const double norm = here_.cut(p, space_.combine(p, step.terms, here_.gradient), 1).norm_inf;
+      space_.map(Elementwise::unless_nan, relative, space_.map_of(Elementwise::divide, p, here_.x),
+                 0);
       // A variable whose minimum is at zero has no digits, so two contractions stand in for them.
-      const bool settled = space_.norm_inf(relative) <= allowed.tight || taken >= 2;
-      if (stats.norm_inf == 0 || (settled && step.longest * fraction() <= allowed.tight))
-        return reached;
+      const bool settled = taken >= 2 || space_.norm_inf(relative) <= tight;
+      if (norm == 0 || (settled && step.longest * share_ <= tight)) break;
 
-      const Sample trial = around_.sample(p, std::min(1.0, around_.max_move / stats.norm_inf));
-      const double rise = trial.value - here_.value;
-      Newton next = trial.finite() ? newton(here_.trial_gradient()) : step;
-      if (next.decrement >= step.decrement / 16 || rise > around_.noise() + here_.noise.cancelled) {
+      const Sample trial = around_.sample(p, std::min(1.0, around_.max_move / norm));
+      const double rise = trial.value - here_.value, cancelled = here_.noise.cancelled;
+      const Newton next = trial.finite() ? newton(here_.trial_gradient(), convex_.size()) : step;
+      if (next.decrement >= step.decrement / 16 || rise > noise_ + cancelled) {
         // At this length the slopes were resolved, so a step far within it is their noise.
-        const bool rounding =
-            step.longest < 0.1 && step.decrement < 10 * around_.noise() + here_.noise.cancelled &&
-            !(rise < -around_.noise()) &&
-            stats.norm_inf <= tolerances(here_.epsilon()).plausible * around_.size();
-        return rounding || reached != Finding::minimum ? reached
-                                                       : around_.search(around_.probe(p), 1);
+        const bool rounding = step.longest < 0.1 && step.decrement < 10 * noise_ + cancelled &&
+                              !(rise < -noise_) && norm <= plausible * around_.size();
+        return rounding || reached != kMinimum ? reached : around_.search(around_.probe(p), 1);
       }
       // After a long step, H may be another.
-      const double gain_allowed = allowed.gain * here_.value_scale() + around_.noise();
-      if (step.decrement > gain_allowed || stats.norm_inf > 1e3 * allowed.tight * around_.size()) {
-        reached = Finding::better_point;
-      }
-      here_.advance({.change = around_.work.spare, .direction = p}, trial);
-      around_.max_move -= trial.step * stats.norm_inf;
-      around_.moved = true;
-      step = std::move(next);
+      if (step.decrement > around_.negligible_gain() || norm > 1e3 * tight * around_.size())
+        reached = kBetterPoint;
+      around_.advance(p, trial);
+      step = next;
     }
-    return Finding::better_point;
+    return reached;
   }
 
   Neighbourhood& around_;
-  Iterate& here_;
-  Space& space_;
-  Vector roots_;  // about √Hᵢᵢ, for the axes so far
-  std::vector<Pivot> convex_, flat_;
-  std::size_t interior_ = 0;  // of the convex ones, which come first
+  Iterate& here_ = around_.here;
+  Space& space_ = around_.space;
+  const bool exact_ = here_.objective.exact();
+  const double noise_ = around_.noise(), linearity_ = is_double(here_.epsilon()) ? 0.01 : 0.03;
+  const double share_ = std::pow(here_.epsilon(), 0.25);  // of a variable: its first length
+  Vector roots_ = space_.allocate();                      // about √Hᵢᵢ, for the axes so far
+  std::vector<Pivot> convex_, unsure_;  // the directions for Newton's steps, and for searches
+  std::size_t interior_ = 0;            // of the convex ones, which come first
 };
 
 }  // namespace conjgrad

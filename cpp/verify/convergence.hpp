@@ -18,124 +18,75 @@ class Convergence {
 
   // `move` is the largest of any coordinate.
   void record(double curvature, double move) {
-    ++steps_;
-    const double noise = here_.noise.at(here_.value), norm = here_.gradient_norm;
-    const bool lower = here_.value < value_mark_ - noise, flatter = norm < gradient_mark_ / 2;
+    const double norm = here_.gradient_norm;
+    const bool lower = here_.value < value_mark_ - here_.noise.at(here_.value);
+    const bool progress = lower || norm < gradient_mark_ / 2;
     if (lower) value_mark_ = here_.value;
-    if (lower || flatter) gradient_mark_ = norm;
-    const double size = std::max(here_.x_norm, 1e-3 * here_.start_size());
-    const bool tiny = by_values() || move <= std::sqrt(here_.epsilon()) * size;
-    idle_steps_ = tiny && !lower && !flatter ? idle_steps_ + 1 : 0;
+    if (progress) gradient_mark_ = norm;
+    const double tiny =
+        std::sqrt(here_.epsilon()) * std::max(here_.x_norm, 1e-3 * here_.start_size());
+    idle_steps_ = !progress && (move <= tiny || !here_.objective.exact()) ? idle_steps_ + 1 : 0;
+    ++steps_;
+    if (!(curvature > 0)) return;
 
-    // Idle steps meet only λmax, so they do not make the others be forgotten.
-    if (progressed() && --window_left_ < 0) {
-      older_ = std::exchange(newer_, {});
-      window_left_ = std::max<Index>(10, steps_ / 8);
-    }
-    if (curvature > 0)
-      newer_ = {std::min(newer_.least, curvature), std::max(newer_.most, curvature)};
-
+    // Both extremes relax toward the recent curvatures, but idle steps meet only λmax.
+    const double pace = idle() ? 0 : 1 / (5 + steps_ / 8.0);
+    least_ = std::fmin(curvature, least_ * std::pow(curvature / least_, pace));
+    most_ = std::fmax(curvature, most_ * std::pow(curvature / most_, pace));
     // Reset the pass count whenever ‖g‖∞ falls tenfold: a component along λmin may lie below.
-    const bool within = curvature > 0 && negligible();
-    if (!within || (conjugate_ && norm < passing_gradient_ / 10 && !at_rounding())) {
-      passes_ = 0;
-      passing_gradient_ = norm;
-    }
-    passes_ += within;
+    if (!negligible() || (conjugate_ && fell_tenfold())) passes_ = 0, passing_gradient_ = norm;
+    passes_ += negligible();
   }
 
   // A complete verifier finds λmin by itself, so the steps need not wait for it.
   bool nominates(bool complete) const {
     const double norm = here_.gradient_norm;
-    if (norm == 0 || norm >= deferred_until_) return norm < deferred_until_;
+    // By then CG could have solved a quadratic ten times over.
+    if (norm == 0 || (complete && conjugate_ && steps_ > 200 + 10 * here_.space.size()))
+      return true;
     if (passes_ == 0 || !negligible()) return false;
     if (complete || (conjugate_ && at_rounding())) return true;
     // A large variable loosens the test on the distance for the others, but not this on the gain.
-    if (distance() * norm > tolerances(here_.space.epsilon()).gain * here_.value_scale())
-      return false;
+    if (norm / least_ * norm > allowed_.gain * here_.value_scale()) return false;
     // Without conjugacy no step measures λmin, but ‖g‖∞ stops falling at that component.
-    return passes_ >= kPasses && (conjugate_ || norm < passing_gradient_ / 10);
+    return passes_ >= kPasses && (conjugate_ || fell_tenfold());
   }
 
   // Whether a run that can go no further may be at a minimum, for all that its steps have shown.
   bool plausible() const {
-    if (distance() == kInfinity) return true;
-    if (!conjugate_) return at_rounding();
-    return distance() <= length(tolerances(here_.epsilon()).plausible) ||
-           distance() * here_.gradient_norm <= here_.noise.at(here_.value);
+    return conjugate_ ? within(tolerances(here_.epsilon()).plausible, least_) : at_rounding();
   }
+  bool idle() const { return idle_steps_ > 0; }
+  bool stalled() const { return idle_steps_ > (here_.objective.exact() ? 20 : 5) + steps_ / 4; }
+  void restart() { steps_ = idle_steps_ = passes_ = 0; }
 
-  // Whether forward differences have done what they can.
-  bool close() const { return distance() <= length(1e-4); }
-  // Whether CG could have solved a quadratic ten times over since the last verdict.
-  bool slow() const { return conjugate_ && steps_ > 200 + 10 * here_.space.size(); }
-  bool progressed() const { return idle_steps_ == 0; }
-  bool stalled() const { return idle_steps_ > (by_values() ? 5 : 20) + steps_ / 4; }
-
-  // After an inconclusive verdict, the next must wait for a smaller gradient.
-  void defer() { deferred_until_ = here_.gradient_norm / 2; }
-  // After a move to a better point.
-  void restart() {
-    steps_ = idle_steps_ = passes_ = 0;
-    deferred_until_ = kInfinity;
-  }
-
-  void serialize(Archive& archive) {
-    archive.number("stopping.steps", steps_);
-    archive.number("stopping.newer.least", newer_.least);
-    archive.number("stopping.newer.most", newer_.most);
-    archive.number("stopping.older.least", older_.least);
-    archive.number("stopping.older.most", older_.most);
-    archive.number("stopping.window_left", window_left_);
-    archive.number("stopping.passes", passes_);
-    archive.number("stopping.passing_gradient", passing_gradient_);
-    archive.number("stopping.deferred_until", deferred_until_);
-    archive.number("stopping.idle_steps", idle_steps_);
-    archive.number("stopping.value_mark", value_mark_);
-    archive.number("stopping.gradient_mark", gradient_mark_);
+  void serialize(Archive& exact) {
+    exact.scalars("convergence", steps_, least_, most_, passes_, passing_gradient_, idle_steps_,
+                  value_mark_, gradient_mark_);
   }
 
  private:
-  // CG meets λmin some steps after the other components are gone.
-  static constexpr Index kPasses = 8;
+  static constexpr Index kPasses = 8;  // CG meets λmin some steps after the others are gone
 
-  bool negligible() const { return distance() <= length(tolerances(here_.space.epsilon()).tight); }
-  // ‖g‖∞ / λmin
-  double distance() const {
-    const double least = std::min(newer_.least, older_.least);
-    return least < kInfinity ? here_.gradient_norm / least : kInfinity;
+  // ‖g‖∞ / λ ≤ τ ‖x‖∞. A minimum at zero has no size, so there x must all but vanish.
+  bool within(double tolerance, double curvature) const {
+    const double zero = tolerance * std::sqrt(tolerance) * here_.start_size();
+    return here_.gradient_norm / curvature <=
+           (here_.x_norm <= zero ? zero : tolerance * here_.x_norm);
   }
-  // Relative to x. A minimum at zero has no size, so there x must all but vanish beside the start.
-  double length(double relative) const {
-    const double vanished = relative * std::sqrt(relative) * here_.start_size();
-    return here_.x_norm <= vanished ? vanished : relative * here_.x_norm;
+  bool negligible() const {
+    return within(here_.objective.forward() ? 1e-4 : allowed_.tight, least_);
   }
-  bool at_rounding() const {
-    return here_.gradient_norm <=
-           std::max(newer_.most, older_.most) * length(32 * here_.space.epsilon());
-  }
-  // Differences know no more than the values do, however far they lead.
-  bool by_values() const {
-    return conjugate_ && here_.objective.gradient_source() != Gradient::given;
-  }
+  bool at_rounding() const { return within(32 * here_.space.epsilon(), most_); }
+  bool fell_tenfold() const { return here_.gradient_norm < passing_gradient_ / 10; }
 
   const Iterate& here_;
-  bool conjugate_;
-  Index steps_ = 0;
-
-  // Curvatures over the present window of steps, and the window before.
-  struct Range {
-    double least = kInfinity;
-    double most = 0;
-  } newer_, older_;
-  Index window_left_ = 0;
-
-  Index passes_ = 0;                     // steps in a row that ended within tolerance
-  double passing_gradient_ = kInfinity;  // before them
-  double deferred_until_ = kInfinity;
-
-  // Steps in a row that were tiny and beat neither of these marks.
-  Index idle_steps_ = 0;
+  const bool conjugate_;
+  const Tolerances allowed_ = tolerances(here_.space.epsilon());
+  double least_ = kInfinity, most_ = 0;  // of the recent curvatures
+  Index steps_ = 0, passes_ = 0;         // the last in a row that ended within tolerance
+  double passing_gradient_ = kInfinity;
+  Index idle_steps_ = 0;  // the last in a row that were tiny, and beat neither mark
   double value_mark_ = kInfinity, gradient_mark_ = kInfinity;
 };
 
