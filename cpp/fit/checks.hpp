@@ -5,6 +5,8 @@
 
 namespace conjgrad {
 
+using Mask = Eigen::ArrayX<bool>;  // of the parameters
+
 struct Checks {
   static constexpr Index kEvaluations = 27;  // at most, for all of these
 
@@ -39,13 +41,12 @@ struct Checks {
     return sizes.cwiseProduct(random_signs(sizes.size(), 0));
   }
 
-  // The norm of the weighted residuals' noise, from a second difference too short to show
-  // curvature.
+  // Of the weighted residuals, from a second difference too short to show curvature.
   double noise() {
     // Some roundings of float32, which is the commonest noise. A kink's share shrinks with h.
     const VectorXd move = (model.function.single_x ? 1e-5 : 1e-6) * perturbation(1e6, 0);
-    const double wide = safe_norm(second_difference(8 * move)),
-                 narrow = safe_norm(second_difference(move));
+    const double narrow = safe_norm(second_difference(move));
+    const double wide = safe_norm(second_difference(8 * move));
     return std::isfinite(narrow) && !(wide > 5 * narrow) ? narrow / 2 : 0;
   }
 
@@ -59,8 +60,7 @@ struct Checks {
   // Whether the residuals change otherwise than the Jacobian says.
   bool jacobian_disagrees() {
     const double step = std::cbrt(model.function.epsilon());
-    const VectorXd direction = perturbation(1e3, step),
-                   r = here.weights.cwiseProduct(here.residuals);
+    const VectorXd direction = perturbation(1e3, step);
     const auto unexplained = [&](double step) -> VectorXd {
       const Trial ahead = model.evaluate(here.x + step * direction);
       const Trial behind = model.evaluate(here.x - step * direction);
@@ -68,7 +68,7 @@ struct Checks {
       return (ahead.residuals - behind.residuals - claimed).cwiseProduct(here.weights) / (2 * step);
     };
     const double change = safe_norm(norms.cwiseProduct(direction));
-    const VectorXd error = unexplained(step);
+    const VectorXd error = unexplained(step), r = here.residuals.cwiseProduct(here.weights);
     // An error with a component along r moves the minimum. Any other spoils the standard errors.
     const double along = std::abs(error.dot(r)) / std::sqrt(2 * here.cost / r.size());
     // Neither noise nor curvature gives the same error over another step. A kink does, but then the
@@ -90,15 +90,12 @@ struct Checks {
   // Parameters with no effect may be on a plateau or a saddle. Moves just those: toward the start,
   // toward zero, and both ways. Those whose effect differences have never seen may be far too small
   // for their units, and go much further. Returns whether the cost is level on either side.
-  bool on_plateau(const Eigen::ArrayX<bool>& idle, const Eigen::ArrayX<bool>& unseen,
-                  const VectorXd& start) {
-    for (const double share : {0.5, 0.1, 0.01, 1e-4, 0.0})
-      rise(idle.select((1 - share) * (start - here.x), 0));
+  bool on_plateau(const Mask& idle, const Mask& unseen, const VectorXd& start) {
+    for (const double share : {0.5, 0.9, 0.99, 1.0}) rise(idle.select(share * (start - here.x), 0));
     for (const double share : {0.5, 0.9, 0.99}) rise(idle.select(-share * here.x, 0));
-    const VectorXd sizes = here.x.cwiseAbs().cwiseMax(start.cwiseAbs());
-    const VectorXd move = idle.select(
-        (sizes.array() > 0).select(sizes, 1).cwiseProduct(random_signs(start.size(), 0).cwiseAbs()),
-        0);
+    const Eigen::ArrayXd sizes = here.x.cwiseAbs().cwiseMax(start.cwiseAbs());
+    const Eigen::ArrayXd shares = random_signs(sizes.size(), 0).cwiseAbs();
+    const VectorXd move = idle.select((sizes > 0).select(sizes, 1) * shares, 0);
     for (const double share : {1e4, -1e4}) rise(unseen.select(share * move, 0));
     for (const double share : {0.01, -0.01}) rise(share * move);
     const double ahead = rise(0.5 * move), behind = rise(-0.25 * move);

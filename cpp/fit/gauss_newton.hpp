@@ -75,7 +75,7 @@ class GaussNewton final : public Fit {
 
   // Stopping. Those that return a status return none if they have found a way on.
   bool negligible(const Proposal& proposal, double tolerance) const;
-  Eigen::ArrayX<bool> vanished(const VectorXd& move, double share) const;
+  Mask vanished(const VectorXd& move, double power) const;
   double tolerance() const { return tolerances(model_.function.epsilon()).tight; }
   std::optional<Status> restart_at(Trial trial);
   std::optional<Status> diagnose();
@@ -99,7 +99,7 @@ class GaussNewton final : public Fit {
 
   Linearized here_;
   bool forward_difference_ = false;  // whether its Jacobian is from forward differences
-  Eigen::ArrayX<bool> held_;         // by their bounds
+  Mask held_;                        // by their bounds
   VectorXd norms_;                   // of the columns
   double rounding_ = 0;              // the likely norm of the residuals' errors
 

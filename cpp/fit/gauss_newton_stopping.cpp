@@ -13,17 +13,16 @@ std::optional<Status> GaussNewton::check() {
   }
   while (!limit_) {
     const auto& gtol = options_.gtol;
-    bool done =
+    const bool done =
         gtol ? (held_ || as_eigen(gradient()).array().abs() <= *gtol).all() : here_.cost == 0;
     if (done && !forward_difference_) return Status::converged;
 
     if (!done && !stuck_) {
       if (!proposal_) proposal_ = propose(solver().within(radius_, damping_));
       if (solver().incomplete() && allow_qr(kRescuingQr)) continue;
-      if (gtol || proposal_->damping > 0 || !negligible(*proposal_, tolerance()))
-        return std::nullopt;
+      if (gtol || proposal_->damping > 0 || !negligible(*proposal_, tolerance())) break;
       proposal_ = propose({solver().newton(), 0});
-      if (!negligible(*proposal_, tolerance())) return std::nullopt;
+      if (!negligible(*proposal_, tolerance())) break;
     }
     if (const auto limit = refusal(Checks::kEvaluations)) return limit;
     const bool stuck = std::exchange(stuck_, false);
@@ -43,7 +42,7 @@ bool GaussNewton::negligible(const Proposal& proposal, double tolerance) const {
   // Only the errors' part in J's range reaches the step.
   const double share = std::min(1.0, double(start_.size()) / here_.residuals.size());
   if (change <= 2 * rounding_ * std::sqrt(share)) return true;
-  if (vanished(proposal.move, std::pow(tolerance, 3)).all()) return true;
+  if (vanished(proposal.move, 3).all()) return true;
   const auto moves = proposal.move.array().abs(), sizes = here_.x.array().abs();
   // A parameter that is near zero may move as much as matters for a typical one.
   const double typical =
@@ -54,25 +53,25 @@ bool GaussNewton::negligible(const Proposal& proposal, double tolerance) const {
 }
 
 // A solution at zero has no size of its own, so there x must all but vanish beside what it was.
-Eigen::ArrayX<bool> GaussNewton::vanished(const VectorXd& move, double share) const {
-  return move.array().abs() + here_.x.array().abs() <= share * extent_.array();
+Mask GaussNewton::vanished(const VectorXd& move, double power) const {
+  return move.array().abs() + here_.x.array().abs() <=
+         std::pow(tolerance(), power) * extent_.array();
 }
 
 // No step, however short, lowers the cost.
 std::optional<Status> GaussNewton::diagnose() {
   const Proposal newton = propose({solver().newton(), 0});
-  const bool modelled = newton.gain <= 16 * cost_noise(rounding_) ||
-                        vanished(newton.move, std::pow(tolerance(), 1.5)).all();
-  if (!modelled &&
-      here_.cost < std::exchange(cost_at_restart_, here_.cost) - 4 * cost_noise(rounding_)) {
+  const double least = cost_noise(rounding_);
+  const bool modelled = newton.gain <= 16 * least || vanished(newton.move, 1.5).all();
+  if (!modelled && here_.cost < std::exchange(cost_at_restart_, here_.cost) - 4 * least) {
     forget_scaling();
     return std::nullopt;
   }
-  if (!modelled && fix_each_in_turn(100 * cost_noise(rounding_))) return std::nullopt;
+  if (!modelled && fix_each_in_turn(100 * least)) return std::nullopt;
   if (const auto limit = refusal(Checks::kEvaluations)) return limit;
   if (blocked_ && !modelled) return Status::not_finite;
   Checks checks{model_, here_, norms_};
-  const double noise = cost_noise(modelled ? rounding_ : std::max(rounding_, checks.noise()));
+  const double noise = modelled ? least : cost_noise(std::max(rounding_, checks.noise()));
   // Where the Jacobian is singular at the minimum, its model always promises more. The gradient
   // must then be as small as the cost can show.
   const bool stationary =
@@ -88,12 +87,10 @@ std::optional<Status> GaussNewton::verify(const Proposal newton, double noise) {
   Checks checks{model_, here_, norms_};
   // The rounding of large rows says nothing of small ones, which may be exact. So the parameters
   // that the step would still change are really moved.
-  const Eigen::ArrayX<bool> settled =
-      newton.move.array().abs() <= tolerance() * here_.x.array().abs() ||
-      vanished(newton.move, std::pow(tolerance(), 1.5));
-  VectorXd move = settled.select(0, newton.move);
-  for (int tried = 1; tried <= 12 && newton.change.norm() > 100 * tolerance() * residual_norm();
-       ++tried, move /= 8) {
+  const Mask settled = newton.move.array().abs() <= tolerance() * here_.x.array().abs();
+  VectorXd move = (settled || vanished(newton.move, 1.5)).select(0, newton.move);
+  const bool matters = newton.change.norm() > 100 * tolerance() * residual_norm();
+  for (int tried = 1; matters && tried <= 12; ++tried, move /= 8) {
     if (const auto limit = refusal(Checks::kEvaluations)) return limit;
     const double rise = checks.rise(move);
     if (rise < -cost_noise(0)) return escape_to(checks.best);
@@ -108,8 +105,8 @@ std::optional<Status> GaussNewton::verify(const Proposal newton, double noise) {
   if (model_.trusts_caller() && checks.jacobian_disagrees()) return Status::gradient_mismatch;
 
   const auto coarse = here_.jacobian.accuracy.array() > 0.01;
-  const Eigen::ArrayX<bool> idle = !held_ && (norms_.array() <= 1e-6 * peaks_.array() || coarse);
-  const Eigen::ArrayX<bool> unseen = coarse && extent_.array() <= start_.array().abs();
+  const Mask idle = !held_ && (norms_.array() <= 1e-6 * peaks_.array() || coarse);
+  const Mask unseen = coarse && extent_.array() <= start_.array().abs();
   const bool plateau = idle.any() && checks.on_plateau(idle, unseen, start_);
   if (checks.best.cost < here_.cost - 4 * cost_noise(rounding_)) return escape_to(checks.best);
   // A parameter that never had any effect is just not used, unless that goes for all of them.
@@ -128,10 +125,10 @@ Status GaussNewton::classify(const Proposal& newton, double noise, Checks& check
   const VectorXd weakest = solver().weakest();
   if (weakest.size() == 0) return Status::converged;
   const VectorXd sizes = here_.x.cwiseAbs().cwiseMax(start_.cwiseAbs());
-  const VectorXd v = weakest.cwiseQuotient(scale_),
-                 relative = (sizes.array() > 0).select(v.cwiseQuotient(sizes), v);
-  if (checks.curves_up(0.01 / relative.lpNorm<Eigen::Infinity>() * v, rounding_))
-    return Status::converged;
+  const VectorXd v = weakest.cwiseQuotient(scale_);
+  const VectorXd relative = (sizes.array() > 0).select(v.cwiseQuotient(sizes), v);
+  const double step = 0.01 / relative.lpNorm<Eigen::Infinity>();
+  if (checks.curves_up(step * v, rounding_)) return Status::converged;
   level = true;
   runaway.assign(relative.begin(), relative.end());
   const bool lost_rank = rank(false) < most_rank_ && !at_bound;

@@ -138,16 +138,13 @@ class Descent : public Optimizer {
   bool judge() {
     const auto failure = std::exchange(failure_, std::nullopt);
     const Status doubt = failure.value_or(Status::precision_limit);
-    const bool mismatch = doubt == Status::gradient_mismatch, resolved = here_.objective.resolved();
+    const bool complete = depth() == Depth::complete, mismatch = doubt == Status::gradient_mismatch;
+    // Unless the verifier is complete, a failed run's own steps must vouch for the point.
+    const bool vouched = complete || !failure || (!mismatch && convergence_.plausible());
     Verifier verifier{{here_, workspace(), options_.max_move}, depth(), inverse_hessian()};
-    // Unless the verifier is complete, a failed run's steps must vouch for the point too.
-    const bool vouched =
-        depth() == Depth::complete || !failure || (!mismatch && convergence_.plausible());
     verdict_ = verifier.verify();
-    const bool noisy = verifier.noisy && !here_.objective.exact();
-    if (verdict_ == kMinimum && (options_.rule || !vouched || !resolved || noisy))
-      verdict_ = doubt;
-    else if (verdict_ == kBetterPoint || verdict_ == kInconclusive) {
+    if (verdict_ == kMinimum && (options_.rule || !vouched)) verdict_ = kInconclusive;
+    if (verdict_ == kBetterPoint || verdict_ == kInconclusive) {
       const bool hopeless = verdict_ ? failure.has_value() : mismatch && recoveries_ > 0;
       recoveries_ += verdict_ || options_.rule ? 10 : 1;
       verdict_ = hopeless || recoveries_ > kRecoveries ? Verdict(doubt) : std::nullopt;

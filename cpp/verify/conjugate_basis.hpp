@@ -28,7 +28,6 @@ class ConjugateBasis {
 
  private:
   static constexpr int kPasses = 32, kShrinks = 14;  // evaluations of a direction's far end
-  static constexpr int kNewtonSteps = 10;  // each of which must cut the decrement sixteenfold
 
   struct Pivot : Probe {
     double curvature = 0;      // d·Hd, if the slopes were linear
@@ -56,21 +55,21 @@ class ConjugateBasis {
   void add(Index j, bool one_sided) {
     const Vector axis = space_.allocate();
     space_.axis(axis, j);
-    const double entry = std::abs(space_.dot(axis, here_.x));
-    const double first =
-        share_ * (entry > 0 ? std::max(entry, 1e-30 * here_.x_norm) : here_.size());
+    const double entry = std::abs(space_.dot(axis, here_.x)), least = 1e-30 * here_.x_norm;
+    const double first = share_ * (entry > 0 ? std::max(entry, least) : here_.size());
     const double ahead = around_.max_step(axis, 1), behind = around_.max_step(axis, -1);
     if (one_sided != (std::min(ahead, behind) < std::min(first, around_.max_move))) return;
 
-    Pivot line{{space_.sum_of({{ahead >= behind ? first : -first, &axis}})}};
-    line.one_sided = one_sided;
+    const Vector d = space_.sum_of({{ahead >= behind ? first : -first, &axis}});
+    Pivot line{{.direction = d, .one_sided = one_sided}};
     conjugate(line);
-    const double length = std::abs(space_.dot(axis, line.direction));
+    const double length = std::abs(space_.dot(axis, d));
     if (!(length > 0)) return;  // frozen
     const double root = std::sqrt(std::max(line.curvature, 0.0) + line.diagonal) / length;
     if (std::isfinite(root)) space_.place(roots_, roots_, root, axis);
     if (one_sided) line.slack = std::min(ahead, behind) / length;
-    if (line.curvature > 0) convex_.push_back(line), interior_ += !one_sided;
+    if (line.curvature > 0) convex_.push_back(line);
+    if (!one_sided) interior_ = convex_.size();
     // Where variables cancel, the values place a minimum better than their differences do.
     if (line.curvature <= 0 || (!exact_ && line.own_step > 0)) unsure_.push_back(line);
   }
@@ -81,17 +80,18 @@ class ConjugateBasis {
     const Vector u = space_.map_of(hypot, space_.map_of(multiply, roots_, line.direction), 0);
     const Vector v = space_.map_of(hypot, space_.map_of(multiply, roots_, here_.x), 0);
     line.diagonal = space_.dot(u, u);
-    const bool cancels = line.diagonal > 100 * std::abs(curvature) + noise_;
+    const bool cancels = line.diagonal > 100 * curvature + noise_;
     line.own_step = cancels ? space_.dot(u, v) / line.diagonal : 0;
     line.reach = std::max(around_.probe(line.direction).reach, (1 - 1e-6) * line.own_step);
   }
 
-  // Whether Δg at this step is in proportion to y, its value at the far end.
-  bool linear(const Vector& d, double step, const Vector& y, double own) {
-    if (!around_.sample(d, step).finite()) return false;
-    const Vector excess = space_.sum_of({{1, &around_.change()}, {-step, &y}});
-    return std::abs(space_.dot(excess, d)) < linearity_ * std::abs(own) &&
-           newton(excess, interior_).decrement < 10 * linearity_ * linearity_ * std::abs(own);
+  // Whether Δg along d is in proportion to y at its end. One under the noise must show that twice.
+  bool linear(const Vector& d, const Vector& y, double own, double part = 0.382) {
+    if (!around_.sample(d, part).finite()) return false;
+    const Vector excess = space_.sum_of({{1, &around_.change()}, {-part, &y}});
+    return std::abs(space_.dot(excess, d)) < bend_ * own &&
+           newton(excess, interior_).decrement < 10 * bend_ * bend_ * own &&
+           (own > noise_ || part > 0.5 || linear(d, y, own, 0.707));
   }
 
   // Gram-Schmidt in H's inner product, repeated while it cancels most of the curvature. Where the
@@ -99,7 +99,7 @@ class ConjugateBasis {
   void conjugate(Pivot& line) {
     const Vector& d = line.direction;
     const auto scale = [&](double factor) { space_.sum(d, {{{factor, &d}}}); };
-    double own = 0;  // of the curvature: d·Hd without the parts along earlier directions
+    double own = 0;  // |d·Hd| without the parts along earlier directions
     double last_borrowed = kInfinity, growth = 0;
     for (int pass = 0; pass < kPasses; ++pass) {
       const double feasible = around_.max_step(d, 1);
@@ -108,27 +108,23 @@ class ConjugateBasis {
       const Secant far = around_.sample(d, 1);
       if (!far.finite()) {
         scale(line.one_sided ? 0.125 : -0.125);
-        if (growth > 0) break;
         continue;
       }
 
       const Vector y = space_.clone(around_.change());
       auto [terms, borrowed, longest] = newton(y, interior_);
-      own = far.curving - borrowed;
-      const double total = std::abs(far.curving), misfit = std::abs(far.misfit),
-                   size = std::abs(own);
+      const double total = std::abs(far.curving), misfit = std::abs(far.misfit);
       const bool cancelled = borrowed > 0.75 * total;
+      own = std::abs(far.curving - borrowed);
       if (!exact_) set_reach(line, own);
       // Each difference has its own error, of about ε √Hᵢᵢ Σⱼ √Hⱼⱼ |xⱼ|, and those do not cancel.
       const double error = 10 * here_.epsilon() * line.own_step * line.diagonal;
-      const bool parabola =
-          !cancelled && size > (exact_ ? 0 : noise_ + 3 * misfit + error) &&
-          (misfit + noise_ < 0.3 * linearity_ * size ||
-           (linear(d, 0.382, y, own) && (size > noise_ || linear(d, 0.707, y, own))));
+      const bool known = !cancelled && own > (exact_ ? 0 : noise_ + 3 * misfit + error);
+      const bool parabola = known && (misfit + noise_ < 0.3 * bend_ * own || linear(d, y, own));
       // Far from a parabola, the overlaps would only spoil the direction.
       const bool wild = (growth > 0 || borrowed > 4 * total) && misfit > 0.1 * total + 10 * noise_;
       const bool repeat = cancelled && !wild && borrowed < 0.1 * last_borrowed;
-      const double signal = size / (noise_ + here_.noise.cancelled);
+      const double signal = own / (noise_ + here_.noise.cancelled);
       if (growth > 0 && signal > 1e4 && !parabola && !repeat) {
         scale(1 / growth);
         break;
@@ -136,37 +132,35 @@ class ConjugateBasis {
       terms.insert(terms.begin(), {1, &d});
       if (!wild) space_.sum(d, terms);
       set_reach(line, own);
-      if (parabola) line.curvature = own;
+      if (parabola) line.curvature = far.curving - borrowed;
       last_borrowed = repeat ? borrowed : kInfinity;
       if (repeat) continue;
       const bool shrink = growth == 0 && pass < kShrinks && (misfit > 10 * noise_ || signal > 100);
-      if (parabola || (!shrink && std::min(line.reach, feasible) < 1.5)) break;
-      scale(shrink ? 0.125 : growth = std::min({own == 0 ? 1024.0 : 32.0, line.reach, feasible}));
+      if (!shrink) growth = std::min({own == 0 ? 1024.0 : 32.0, line.reach, feasible});
+      if (parabola || (!shrink && growth < 1.5)) break;
+      scale(shrink ? 0.125 : growth);
     }
     if (line.curvature > 0) return;
 
-    const double slope = space_.dot(here_.whole_gradient, d);
-    if (slope > 0 && !line.one_sided) scale(-1);
     set_reach(line, own);
     line.needs_slopes = around_.noisy || !exact_;
     // Where nothing cancels, the curvature or an exact slope says how far a fall must show.
-    const double fall = 1e3 * noise_, shown = std::fmin(std::sqrt(fall / -line.curvature),
-                                                        exact_ ? fall / std::abs(slope) : kNaN);
+    const double fall = 1e3 * noise_, slope = exact_ ? space_.dot(here_.whole_gradient, d) : 0;
+    const double shown = std::fmin(std::sqrt(fall / -line.curvature), fall / std::abs(slope));
     if (line.own_step == 0 && shown < kInfinity)
       line.reach = std::clamp(shown, line.reach, line.reach / space_.epsilon());
   }
 
-  // Newton's method on this H, until each variable has its own digits or rounding ends it.
+  // Newton's method on this H, while each step cuts the decrement sixteenfold.
   Verdict polish() {
     const double tight = around_.allowed.tight, plausible = tolerances(here_.epsilon()).plausible;
-    const Vector &p = around_.work.direction, relative = space_.allocate();
+    const Vector& p = around_.work.direction;
     Verdict reached = kMinimum;
     Newton step = newton(here_.whole_gradient, convex_.size());
     for (int taken = 0; step.longest != 0; ++taken) {
-      if (taken == kNewtonSteps) return kBetterPoint;
       const double norm = here_.cut(p, space_.combine(p, step.terms, here_.gradient), 1).norm_inf;
-      space_.map(Elementwise::unless_nan, relative, space_.map_of(Elementwise::divide, p, here_.x),
-                 0);
+      const Vector relative = space_.map_of(Elementwise::divide, p, here_.x);
+      space_.map(Elementwise::unless_nan, relative, relative, 0);
       // A variable whose minimum is at zero has no digits, so two contractions stand in for them.
       const bool settled = taken >= 2 || space_.norm_inf(relative) <= tight;
       if (norm == 0 || (settled && step.longest * share_ <= tight)) break;
@@ -183,7 +177,8 @@ class ConjugateBasis {
       // After a long step, H may be another.
       if (step.decrement > around_.negligible_gain() || norm > 1e3 * tight * around_.size())
         reached = kBetterPoint;
-      around_.advance(p, trial);
+      here_.advance({.change = around_.work.spare, .direction = p}, trial);
+      around_.max_move -= trial.step * norm, around_.moved = true;
       step = next;
     }
     return reached;
@@ -193,9 +188,10 @@ class ConjugateBasis {
   Iterate& here_ = around_.here;
   Space& space_ = around_.space;
   const bool exact_ = here_.objective.exact();
-  const double noise_ = around_.noise(), linearity_ = is_double(here_.epsilon()) ? 0.01 : 0.03;
-  const double share_ = std::pow(here_.epsilon(), 0.25);  // of a variable: its first length
-  Vector roots_ = space_.allocate();                      // about √Hᵢᵢ, for the axes so far
+  const double noise_ = around_.noise();
+  const double bend_ = is_double(here_.epsilon()) ? 0.01 : 0.03;  // allowed in linear slopes
+  const double share_ = std::pow(here_.epsilon(), 0.25);          // of a variable: its first length
+  Vector roots_ = space_.allocate();                              // about √Hᵢᵢ, for the axes so far
   std::vector<Pivot> convex_, unsure_;  // the directions for Newton's steps, and for searches
   std::size_t interior_ = 0;            // of the convex ones, which come first
 };

@@ -23,9 +23,9 @@ class Convergence {
     const bool progress = lower || norm < gradient_mark_ / 2;
     if (lower) value_mark_ = here_.value;
     if (progress) gradient_mark_ = norm;
-    const double tiny =
-        std::sqrt(here_.epsilon()) * std::max(here_.x_norm, 1e-3 * here_.start_size());
-    idle_steps_ = !progress && (move <= tiny || !here_.objective.exact()) ? idle_steps_ + 1 : 0;
+    const double size = std::max(here_.x_norm, 1e-3 * here_.start_size());
+    const bool tiny = move <= std::sqrt(here_.epsilon()) * size || !here_.objective.exact();
+    idle_steps_ = tiny && !progress ? idle_steps_ + 1 : 0;
     ++steps_;
     if (!(curvature > 0)) return;
 
@@ -41,9 +41,8 @@ class Convergence {
   // A complete verifier finds λmin by itself, so the steps need not wait for it.
   bool nominates(bool complete) const {
     const double norm = here_.gradient_norm;
-    // By then CG could have solved a quadratic ten times over.
-    if (norm == 0 || (complete && conjugate_ && steps_ > 200 + 10 * here_.space.size()))
-      return true;
+    const bool slow = conjugate_ && steps_ > 200 + 10 * here_.space.size();  // for any quadratic
+    if (norm == 0 || (complete && slow)) return true;
     if (passes_ == 0 || !negligible()) return false;
     if (complete || (conjugate_ && at_rounding())) return true;
     // A large variable loosens the test on the distance for the others, but not this on the gain.
@@ -70,13 +69,11 @@ class Convergence {
 
   // ‖g‖∞ / λ ≤ τ ‖x‖∞. A minimum at zero has no size, so there x must all but vanish.
   bool within(double tolerance, double curvature) const {
-    const double zero = tolerance * std::sqrt(tolerance) * here_.start_size();
-    return here_.gradient_norm / curvature <=
-           (here_.x_norm <= zero ? zero : tolerance * here_.x_norm);
+    const double zero = tolerance * std::sqrt(tolerance) * here_.start_size(), size = here_.x_norm;
+    return here_.gradient_norm / curvature <= (size <= zero ? zero : tolerance * size);
   }
-  bool negligible() const {
-    return within(here_.objective.forward() ? 1e-4 : allowed_.tight, least_);
-  }
+  bool negligible() const { return within(forward() ? 1e-4 : allowed_.tight, least_); }
+  bool forward() const { return here_.objective.forward(); }
   bool at_rounding() const { return within(32 * here_.space.epsilon(), most_); }
   bool fell_tenfold() const { return here_.gradient_norm < passing_gradient_ / 10; }
 

@@ -8,8 +8,7 @@ namespace conjgrad {
 
 // One of these three, or else gradient_mismatch, no_minimum, or the limit that cut it short.
 using Verdict = std::optional<Status>;
-inline constexpr Verdict kMinimum = Status::converged, kInconclusive = Status::precision_limit,
-                         kBetterPoint;
+constexpr Verdict kMinimum{Status::converged}, kInconclusive{Status::precision_limit}, kBetterPoint;
 
 // Two vectors that may be overwritten.
 struct Workspace {
@@ -44,19 +43,17 @@ struct Neighbourhood {
   // A change of f within this says nothing.
   double noise() const { return measured_noise + 4 * here.noise.at(here.value); }
   double negligible_gain() const { return allowed.gain * here.value_scale() + noise(); }
-  double size() const { return std::max(here.x_norm, here.start_size()); }
-  // Just short of the origin, where a function may be singular.
-  Probe probe(const Vector& d) {
-    return {d, (size() - here.start_size() / 1e6) / space.norm_inf(d)};
-  }
+  // Of x, but just short of it: a function may be singular at the origin.
+  double size() const { return std::max(here.x_norm, here.start_size()) - here.start_size() / 1e6; }
+  Probe probe(const Vector& d) { return {d, size() / space.norm_inf(d)}; }
 
   void afford() {
     if (const auto limit = here.refusal(2)) throw *limit;
   }
   Secant sample(const Vector& d, double step) {
     afford();
-    const Sample near{0, here.value, space.dot(here.whole_gradient, d)},
-        far = here.sample(d, step, work.spare);
+    const Sample near{0, here.value, space.dot(here.whole_gradient, d)};
+    const Sample far = here.sample(d, step, work.spare);
     here.stay(d);
     return {far, step * near.slope, step * (far.slope - near.slope), trapezoid_error(near, far)};
   }
@@ -64,10 +61,6 @@ struct Neighbourhood {
   const Vector& change() {
     space.sum(work.spare, {{{1, &here.trial_gradient()}, {-1, &here.whole_gradient}}});
     return work.spare;
-  }
-  void advance(const Vector& d, const Sample& last) {
-    here.advance({.change = work.spare, .direction = d}, last);
-    max_move -= std::abs(last.step) * space.norm_inf(d), moved = true;
   }
 
   // The longest step along sign * d that the bounds and max_move allow.
@@ -97,9 +90,9 @@ struct Neighbourhood {
   Verdict search(const Probe& line, double first_step = kInfinity) {
     using enum Side::Kind;
     const Side ahead = scan(line, 1, first_step);
-    const Side behind =
-        line.one_sided || ahead.kind == falls ? Side{blocked} : scan(line, -1, first_step);
-    if (ahead.kind == falls || behind.kind == falls) return kBetterPoint;
+    if (ahead.kind == falls) return kBetterPoint;
+    const Side behind = line.one_sided ? Side{blocked} : scan(line, -1, first_step);
+    if (behind.kind == falls) return kBetterPoint;
     // Values with under four digits, beside what the run has gained, could hide much more. Only a
     // run that began at its minimum has an excuse for that.
     const double gained = here.start_value() - here.value;
@@ -111,8 +104,8 @@ struct Neighbourhood {
     const bool mixed = flat ? line.own_step > 0 : ahead.kind == behind.kind && line.diagonal > 0;
     if (mixed && line.needs_slopes && !is_double(here.epsilon())) return kInconclusive;
     if (flat) return kMinimum;
-    if (ahead.kind == level || behind.kind == level)
-      return judge_plateau(line, ahead.step + behind.step);
+    if (ahead.kind == level) return judge_plateau(line, behind.step);
+    if (behind.kind == level) return judge_plateau(line, ahead.step);
     return (ahead.doubtful || behind.doubtful) && !line.one_sided ? kInconclusive : kMinimum;
   }
 
@@ -124,34 +117,33 @@ struct Neighbourhood {
   };
 
   Side scan(const Probe& line, double sign, double first_step) {
+    using enum Side::Kind;
     const double feasible = max_step(line.direction, sign), limit = std::min(line.reach, feasible);
-    if (!(limit > 0)) return {Side::blocked};
+    if (!(limit > 0)) return {blocked};
     const auto at = [&](double step) { return rise(line, sign * step); };
     // Not so far at first that the rounding of its terms would make anything look level.
     const double exact = std::sqrt(noise() / (4 * here.epsilon() * line.diagonal));
-    double step = std::min({first_step, limit, std::max(exact, 2 * line.own_step)}),
-           change = at(step);
-    const bool shortening = change > 0;
-    while (change == 0 && step < limit)
-      change = at(step = step > 0 ? std::min(8 * step, limit) : limit);
-    const double highest = change;
-    double rising = step, height = change, sharpest = 0;  // of the rises, over the steps' squares
-    for (int trial = 0; shortening && change > 0 && trial < 24; ++trial, change = at(step /= 8))
-      rising = step, height = change, sharpest = std::max(sharpest, height / step / step);
-    for (int trial = 0; change < 0; ++trial) {
-      if (trial == 12 || 4 * step > feasible || std::exchange(change, at(step *= 4)) <= change)
-        return {Side::falls};
+    const double wanted = std::min({first_step, limit, std::max(exact, 2 * line.own_step)});
+    const double first = wanted > 0 ? wanted : limit, highest = at(first);
+    double step = first, height = highest, sharpest = highest / first / first;
+    while (height == 0 && step < limit) height = at(step = std::min(8 * step, limit));
+    for (int trial = 0; highest > 0 && height > 0 && trial < 24; ++trial) {
+      const double shorter = at(step / 8);
+      if (shorter == 0) break;
+      step /= 8, height = shorter, sharpest = std::max(sharpest, height / step / step);
     }
-    if (rising == limit && height < 100 * noise())
-      return {limit < line.reach ? Side::blocked : Side::level};
-    if (space.size() == 1 && !line.needs_slopes)
-      return {Side::rises, sign * rising, height == kInfinity};
+    for (int trial = 0; height < 0 && trial < 12 && 4 * step <= feasible; ++trial) {
+      if (std::exchange(height, at(step *= 4)) <= height) return {falls};
+    }
+    if (height < 0) return {falls};
+    if (step == limit && height < 100 * noise()) return {limit < line.reach ? blocked : level};
+    if (space.size() == 1 && !line.needs_slopes) return {rises, sign * step, height == kInfinity};
     // Growth below the second power is a kink, along which a descent may lie unseen. But a rise far
     // below the diagonal's is what is left of an inexact conjugation.
-    const bool kink = 4 * rising <= feasible && height > 1e-3 * line.diagonal * rising * rising &&
-                      at(4 * rising) < 6 * height;
-    const bool parabola = highest > 1e6 * noise() && sharpest < 10 * height / rising / rising;
-    return {Side::rises, sign * rising, kink || (parabola && line.needs_slopes)};
+    const bool telling = 4 * step <= feasible && height > 1e-3 * line.diagonal * step * step;
+    const bool kink = telling && at(4 * step) < 6 * height;
+    const bool parabola = highest > 1e6 * noise() && sharpest < 10 * height / step / step;
+    return {rises, sign * step, kink || (parabola && line.needs_slopes)};
   }
 
   // f is level on one side, and has risen at `step`. From the edge of a set of minima it grows as a
@@ -163,13 +155,12 @@ struct Neighbourhood {
       if (change < 0) return kBetterPoint;
       if (change > 0) edge -= width;
     }
-    // From far enough, any tail looks like a kink.
-    const bool resolved =
-        std::abs(width) * space.norm_inf(line.direction) < 1e-3 * std::max(here.start_size(), 1.0);
+    const double gap = std::abs(width) * space.norm_inf(line.direction), unit = here.start_size();
     for (; near < 100 * noise() && std::abs(width) < 4 * line.reach; width *= 2)
       nearer = std::exchange(near, std::exchange(far, rise(line, edge + width)));
     const bool power = far >= 1.5 * near && far <= 40 * near && (!nearer || near <= 40 * nearer);
-    if (near == kInfinity || (resolved && power)) return kMinimum;
+    // Unless the edge is resolved, any tail looks like a kink.
+    if (near == kInfinity || (power && gap < 1e-3 * std::fmax(unit, 1))) return kMinimum;
     runaway = space.sum_of({{step > 0 ? -1.0 : 1.0, &line.direction}});
     return Status::no_minimum;
   }

@@ -15,16 +15,20 @@ enum class Depth {
 struct Verifier : Neighbourhood {
   Depth depth;
   VectorFunction inverse_hessian;  // a rough one, or none
+  const bool complete = depth == Depth::complete, exact = here.objective.exact();
+  const double vanished = std::pow(allowed.tight, 1.5) * here.start_size();  // all but x = 0
   const Vector& d = work.direction;
   const double share = std::min(std::pow(space.epsilon(), 0.25), max_move / here.size());  // of x
 
   // The iterate must be evaluated. If there is a better point, it is moved there.
   Verdict verify() try {
     const double best = here.best_value();
+    const bool resolved = here.objective.resolved();
     const Verdict verdict = seek_evidence();
     // Any sample is evidence, whatever it was taken for.
-    const bool lower = here.best_value() < std::min(best, here.value - 100 * noise());
-    if (verdict != kBetterPoint && !(verdict == kMinimum && lower)) return verdict;
+    if (verdict == kMinimum && here.best_value() >= std::min(best, here.value - 100 * noise()))
+      return exact || (resolved && !noisy) ? kMinimum : kInconclusive;
+    if (verdict != kMinimum && verdict != kBetterPoint) return verdict;
     if (here.best_value() < here.value - noise()) here.retreat();
     moved = true;
     return kBetterPoint;
@@ -34,48 +38,43 @@ struct Verifier : Neighbourhood {
 
  private:
   Verdict seek_evidence() {
-    const Index steps = inverse_hessian ? 3 : std::max<Index>(4, here.budget.gradients / 16);
     measure_noise();
     // A variable may be far below its natural size, so perturb by δᵢ ∝ xᵢ, and then by δᵢ ∝ ‖x‖∞.
     for (const Operand& sizes : {Operand(here.x), Operand(here.size())}) {
-      perturb(sizes, 0);
+      space.randomize(d, 0);
+      space.map(Elementwise::multiply, d, d, sizes);
       here.cut(d, {}, share);
       Secant far = sample(d, share);
       if (far.finite() && disagrees(far)) return Status::gradient_mismatch;
-      if (depth == Depth::complete || !far.finite()) continue;
+      if (complete || !far.finite()) continue;
       if (const Verdict found = try_diagonal_newton(far.step); found != kMinimum) return found;
     }
     // The gradient alone says which variables are held at bounds. Releasing them must not help.
     if (here.box) {
-      const double norm =
-          space.combine(d, {{{1, &here.whole_gradient}, {-1, &here.gradient}}}, d).norm_inf;
-      if (norm > 0 && rise({d}, share * here.size() / 16 / norm) < 0) return kBetterPoint;
+      space.sum(d, {{{1, &here.whole_gradient}, {-1, &here.gradient}}});
+      const double release = share * here.size() / 16 / space.norm_inf(d);
+      if (release < kInfinity && rise({d}, release) < 0) return kBetterPoint;
     }
     if (depth == Depth::diagnosis) return kMinimum;
 
-    const Verdict found =
-        depth == Depth::complete ? ConjugateBasis(*this).verify() : seek_negative_curvature(steps);
+    const Verdict found = complete ? ConjugateBasis(*this).verify() : seek_negative_curvature();
     if (found != kMinimum || here.x_norm == 0) return found;
     // Where f has only sunk into the noise, as with classes that separate, it is level along x.
     const Probe ray = probe(here.x);
     return max_step(here.x, 1) < ray.reach || rise(ray, ray.reach) > 0 ? found : search(ray);
   }
 
-  void perturb(const Operand& sizes, int seed) {
-    space.randomize(d, seed);
-    space.map(Elementwise::multiply, d, d, sizes);
-  }
-
   // From perturbations of a few roundings of x.
   void measure_noise() {
     double most = 0;
-    for (int seed = 2; seed < (depth == Depth::complete ? 5 : 4); ++seed) {
-      perturb(here.x, seed);
+    for (int seed = 2; seed < (complete ? 5 : 4); ++seed) {
+      space.randomize(d, seed);
+      space.map(Elementwise::multiply, d, d, here.x);
       const Secant trial = sample(d, 2 * (seed == 2 ? space.epsilon() : here.epsilon()));
       if (!trial.finite()) continue;
       const double change = std::abs(trial.value - here.value), curving = std::abs(trial.curving);
       most = std::max(most, change);
-      measured_noise = std::max(measured_noise, change + (here.objective.exact() ? curving : 0));
+      measured_noise = std::max(measured_noise, change + (exact ? curving : 0));
       noisy |= change > std::sqrt(here.epsilon()) * here.value_scale() + 10 * curving;
     }
     // Differences that took the values for more exact than this must be taken again.
@@ -84,8 +83,7 @@ struct Verifier : Neighbourhood {
     // Line searches can take a badly scaled step's misfit for noise.
     if (most > 0) here.noise.observed = std::min(here.noise.observed, measured_noise);
     // A minimum at zero has no rounding to end on.
-    if (here.x_norm <= std::pow(allowed.tight, 1.5) * here.start_size())
-      measured_noise += std::pow(allowed.tight, 3) * here.value_scale();
+    if (here.x_norm <= vanished) measured_noise += std::pow(allowed.tight, 3) * here.value_scale();
   }
 
   // Noise can make one value disagree with the slopes, but not in proportion to the step.
@@ -93,21 +91,17 @@ struct Verifier : Neighbourhood {
   bool disagrees(Secant& last) {
     const Secant far = last;
     const double error = std::abs(far.misfit), curving = std::abs(far.curving);
-    // Not by the noise that searches have observed: that may be this very disagreement.
-    const auto beyond_rounding_of = [&](double value) {
-      return error >
-             100 * here.noise.relative * std::abs(value) + std::abs(far.linear) + 0.002 * curving;
-    };
-    if (!here.objective.exact() || !beyond_rounding_of(here.value)) return false;
-    for (const double part : {here.box ? 0.61 : -0.61, 0.23}) {
+    // Only rounding excuses it: the noise that searches have observed may be this very error.
+    const double excess = (error - std::abs(far.linear) - 0.002 * curving) / here.noise.relative;
+    if (!exact || excess <= 100 * std::abs(here.value)) return false;
+    for (const double part : {0.61, 0.23}) {
       last = sample(d, part * share);
-      const double excess = std::abs(last.misfit / part - far.misfit);
-      if (!(excess < 0.05 * error)) return false;
+      const double drift = std::abs(last.misfit / part - far.misfit);
       // A kink's error is in proportion too, but there the slope changes all at once.
-      if (error < 0.6 * curving && std::abs(last.slope - far.slope) * share < 0.2 * curving)
-        return false;
+      const bool sudden = share * std::abs(last.slope - far.slope) < 0.2 * curving;
+      if (!(drift < 0.05 * error) || (sudden && error < 0.6 * curving)) return false;
       // So is that of terms lost by cancellation, but then the values miss the curvature too.
-      if (excess >= 0.02 * curving && !beyond_rounding_of(here.start_value())) return false;
+      if (drift >= 0.02 * curving && excess <= 100 * std::abs(here.start_value())) return false;
     }
     return true;
   }
@@ -120,18 +114,18 @@ struct Verifier : Neighbourhood {
     space.map(hypot, d, d, 0);
     space.map(multiply, d, d, here.gradient);
     space.map(unless_nan, d, d, 0);
-    space.map(minimum, d, d, size() / (step = std::abs(step)));
+    space.map(minimum, d, d, size() / step);
     space.map(maximum, d, d, -size() / step);
     const DirectionStats stats = here.cut(d, space.combine(d, {{{-step, &d}}}, here.gradient), 1);
     if (!(stats.slope < 0)) return kMinimum;
-    const double length =
-        allowed.tight * std::max(here.x_norm, std::sqrt(allowed.tight) * here.start_size());
+    const double length = std::max(allowed.tight * here.x_norm, vanished);
     step = std::min({length / stats.norm_inf, max_step(d, 1), negligible_gain() / -stats.slope});
     return sample(d, step).slope >= stats.slope / 2 ? kMinimum : search(probe(d), step);
   }
 
   // CG from a random right-hand side meets d·Hd ≤ 0 as soon as its Lanczos matrix is indefinite.
-  Verdict seek_negative_curvature(Index steps) {
+  Verdict seek_negative_curvature() {
+    Index steps = inverse_hessian ? 3 : std::max<Index>(4, here.budget.gradients / 16);
     const Vector r = space.allocate();
     space.randomize(r, 1);
     space.fill(d, 0);
