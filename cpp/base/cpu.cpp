@@ -11,6 +11,7 @@ std::string_view instruction_set() {
   static const std::string_view chosen = [] {
     bool avx2 = false, avx512 = false;
 #ifdef __x86_64__
+    // Every processor with both has F16C too, which older Clangs cannot ask for.
     avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     avx512 = avx2 && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
 #endif

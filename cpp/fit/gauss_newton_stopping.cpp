@@ -61,17 +61,15 @@ Mask GaussNewton::vanished(const VectorXd& move, double power) const {
 // No step, however short, lowers the cost.
 std::optional<Status> GaussNewton::diagnose() {
   const Proposal newton = propose({solver().newton(), 0});
-  const double least = cost_noise(rounding_);
-  const bool modelled = newton.gain <= 16 * least || vanished(newton.move, 1.5).all();
-  if (!modelled && here_.cost < std::exchange(cost_at_restart_, here_.cost) - 4 * least) {
-    forget_scaling();
-    return std::nullopt;
-  }
-  if (!modelled && fix_each_in_turn(100 * least)) return std::nullopt;
+  const double least_noise = cost_noise(rounding_);
+  const bool modelled = newton.gain <= 16 * least_noise || vanished(newton.move, 1.5).all();
+  if (!modelled && here_.cost < std::exchange(cost_at_restart_, here_.cost) - 4 * least_noise)
+    return restart_at(here_);
+  if (!modelled && fix_each_in_turn(100 * least_noise)) return std::nullopt;
   if (const auto limit = refusal(Checks::kEvaluations)) return limit;
   if (blocked_ && !modelled) return Status::not_finite;
   Checks checks{model_, here_, norms_};
-  const double noise = modelled ? least : cost_noise(std::max(rounding_, checks.noise()));
+  const double noise = modelled ? least_noise : cost_noise(std::max(rounding_, checks.noise()));
   // Where the Jacobian is singular at the minimum, its model always promises more. The gradient
   // must then be as small as the cost can show.
   const bool stationary =
@@ -137,8 +135,7 @@ Status GaussNewton::classify(const Proposal& newton, double noise, Checks& check
 
 bool GaussNewton::ill_conditioned() {
   const VectorXd u = solver().weakest();
-  return u.size() > 0 &&
-         here_.jacobian.times(u.cwiseQuotient(scale_)).cwiseProduct(here_.weights).norm() < 1e-3;
+  return u.size() > 0 && propose({u, 0}).change.norm() < 1e-3;
 }
 
 // A check may move x only while a step is allowed, and a counted number of times.

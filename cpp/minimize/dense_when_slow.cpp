@@ -5,7 +5,7 @@
 namespace conjgrad {
 namespace {
 
-class DenseWhenSlow final : public Direction {
+class DenseWhenSlow final : public SwitchingDirection {
  public:
   DenseWhenSlow(Iterate& here, std::unique_ptr<Direction> plain)
       : here_(here), active_(std::move(plain)) {}
@@ -21,12 +21,7 @@ class DenseWhenSlow final : public Direction {
     ++steps_;
   }
 
-  Workspace workspace() const override { return active_->workspace(); }
-  Move plan() override { return active_->plan(); }
   bool restart() override { return active_->restart(); }
-  void refresh() override { active_->refresh(); }
-  Workspace lend() override { return active_->lend(); }
-  double c2() const override { return active_->c2(); }
 
   void serialize(Archive& state, Archive& exact) override {
     bool dense = dense_;
@@ -38,6 +33,8 @@ class DenseWhenSlow final : public Direction {
 
  private:
   static constexpr Index kSpareSteps = 50;
+
+  Direction& active() const override { return *active_; }
 
   void make_dense() {
     if (!std::exchange(dense_, true)) active_ = self_scaled_broyden(here_, {});

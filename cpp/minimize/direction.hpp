@@ -68,6 +68,19 @@ class Direction {
   virtual void serialize(Archive& state, Archive& exact) = 0;
 };
 
+// One that goes from one direction over to another, and passes these calls on to the present one.
+class SwitchingDirection : public Direction {
+ public:
+  Workspace workspace() const final { return active().workspace(); }
+  Move plan() final { return active().plan(); }
+  void refresh() final { active().refresh(); }
+  Workspace lend() final { return active().lend(); }
+  double c2() const final { return active().c2(); }
+
+ private:
+  virtual Direction& active() const = 0;
+};
+
 using MakeDirection = std::unique_ptr<Direction>(Iterate&, const DirectionOptions&);
 
 MakeDirection named_beta, lbfgs, self_scaled_broyden;

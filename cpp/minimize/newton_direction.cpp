@@ -10,7 +10,7 @@
 namespace conjgrad {
 namespace {
 
-class NewtonDirection final : public Direction {
+class NewtonDirection final : public SwitchingDirection {
  public:
   NewtonDirection(Iterate& here, const DirectionOptions& options, std::unique_ptr<Direction> plain)
       : here_(here), options_(options), plain_(std::move(plain)) {
@@ -28,9 +28,6 @@ class NewtonDirection final : public Direction {
     return proposal;
   }
 
-  Workspace workspace() const override { return active().workspace(); }
-  Move plan() override { return active().plan(); }
-
   void update(const DirectionStats& stats, double step, const StepProducts& moved) override {
     active().update(stats, step, moved);
     ++age_;
@@ -42,10 +39,6 @@ class NewtonDirection final : public Direction {
     age_ == 0 && taken_ ? end() : void(wasted_ = kInfinity);
     return true;
   }
-
-  void refresh() override { active().refresh(); }
-  Workspace lend() override { return active().lend(); }
-  double c2() const override { return active().c2(); }
 
   VectorFunction inverse_hessian() override {
     if (stage_ != Stage::newton) return {};
@@ -89,7 +82,7 @@ class NewtonDirection final : public Direction {
   // Nanoseconds a variable, as a preconditioner's Cost has them. The first is a guess.
   static constexpr double kEvaluation = 3, kPlainStep = 5;
 
-  Direction& active() const { return stage_ == Stage::newton ? *newton_ : *plain_; }
+  Direction& active() const override { return stage_ == Stage::newton ? *newton_ : *plain_; }
 
   // Whether, at the last window's rate, four more digits would take over kWorthLooking steps.
   bool slow() {

@@ -41,9 +41,11 @@ class ConjugateBasis {
 
   // -H⁻¹g, within the span of the first `count` convex directions.
   Newton newton(const Vector& gradient, std::size_t count) {
+    std::vector<Reduction> wanted;
+    for (std::size_t j = 0; j < count; ++j) wanted.push_back({&convex_[j].direction, &gradient});
     Newton step;
-    for (const Pivot& line : std::span(convex_).first(count)) {
-      const double slope = space_.dot(line.direction, gradient);
+    for (const double slope : count > 0 ? space_.reduce(wanted) : std::vector<double>()) {
+      const Pivot& line = convex_[step.terms.size()];
       const double weight = std::max(-slope / line.curvature, -line.slack);
       step.terms.push_back({weight, &line.direction});
       step.decrement -= weight * slope;

@@ -6,7 +6,7 @@
 
 namespace conjgrad {
 
-// One of these three, or else gradient_mismatch, no_minimum, or the limit that cut it short.
+// One of these three, or else gradient_mismatch, no_minimum, or the limit that `afford` threw.
 using Verdict = std::optional<Status>;
 constexpr Verdict kMinimum{Status::converged}, kInconclusive{Status::precision_limit}, kBetterPoint;
 
@@ -36,9 +36,8 @@ struct Neighbourhood {
   Space& space = here.space;
   const Tolerances allowed = tolerances(space.epsilon());
   double measured_noise = 0;
-  bool noisy = false;  // whether f has under half of its digits
-  bool moved = false;
-  Vector runaway = {};  // with no minimum, the direction toward the infimum
+  bool moved = false, noisy = false;  // noisy if f has under half of its digits
+  Vector runaway = {};                // with no minimum, the direction toward the infimum
 
   // A change of f within this says nothing.
   double noise() const { return measured_noise + 4 * here.noise.at(here.value); }
