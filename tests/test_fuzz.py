@@ -103,3 +103,11 @@ def test_a_damaged_checkpoint_is_refused_or_harmless(method, tmp_path):
         else:
             assert not result.success or np.abs(fun(result.x)[1]).max() <= 1e-6
     assert 20 < refused < 130
+
+
+def test_a_checkpoint_with_a_damaged_array_header_is_refused(tmp_path):
+    path = tmp_path / "run"
+    minimize(chain(5000), np.zeros(5000), jac=True, maxiter=2, checkpoint=path)
+    path.write_bytes(path.read_bytes().replace(b"(5000,)", b"(\x1c000,("))
+    with pytest.raises(ValueError, match="not a whole checkpoint"):
+        minimize(chain(5000), np.zeros(5000), jac=True, resume=path)

@@ -58,7 +58,7 @@ class BroydenDirection final : public Direction {
   double c2() const override { return learned_ ? 0.9 : 0.5; }
 
   void serialize(Archive& state, Archive& exact) override {
-    exact.number("direction.likely_step", likely_step_);
+    exact.later_number("direction.likely_step", likely_step_);
     state.number("direction.learned", learned_);
     state.number("direction.has_pair", has_pair_);
     state.number("direction.b", b_);

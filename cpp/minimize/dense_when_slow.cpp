@@ -26,7 +26,7 @@ class DenseWhenSlow final : public SwitchingDirection {
   void serialize(Archive& state, Archive& exact) override {
     bool dense = dense_;
     state.later_number("direction.dense", dense);
-    exact.number("direction.all_steps", steps_);
+    exact.later_number("direction.all_steps", steps_);
     if (dense) make_dense();
     active_->serialize(state, exact);
   }

@@ -62,7 +62,7 @@ class GradientDifferences final : public Objective {
   bool allow_for(double noise) override {
     const double before = resolution();
     noise_ = noise;
-    return resolution() > 10 * before;
+    return resolution() > 10 * before || resolution() < before / 10;
   }
   Index cost() const override { return 1 + engine_.cost(engine_.central); }
 

@@ -51,7 +51,7 @@ class Objective {
   bool forward() const { return gradient_source() == Gradient::forward_differences; }
   // Goes over from forward to central differences.
   virtual void refine() {}
-  // Has differences allow for this much noise in the values. Returns whether their steps grow.
+  // Has differences allow for this much noise in the values. Returns whether their steps change.
   virtual bool allow_for(double /*noise*/) { return false; }
   // False if rounding exceeded part of the last gradient.
   virtual bool resolved() const { return true; }

@@ -77,7 +77,7 @@ struct Verifier : Neighbourhood {
       measured_noise = std::max(measured_noise, change + (exact ? curving : 0));
       noisy |= change > std::sqrt(here.epsilon()) * here.value_scale() + 10 * curving;
     }
-    // Differences that took the values for more exact than this must be taken again.
+    // Differences that assumed another noise must be taken again.
     if (here.objective.allow_for(most)) afford(), here.evaluate();
     measured_noise = 10 * measured_noise + least_normal(space.epsilon());
     // Line searches can take a badly scaled step's misfit for noise.

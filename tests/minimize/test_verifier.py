@@ -60,6 +60,12 @@ def test_an_infimum_is_named(method, offset):
     assert "as x[1] moves on" in result.message
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_differences_follow_the_noise_as_it_falls(seed):
+    x0 = np.random.default_rng(seed).standard_normal(2)
+    assert minimize(lambda x: x[0] ** 2 + np.logaddexp(0, x[1]), x0).status == Status.NO_MINIMUM
+
+
 @methods
 @pytest.mark.parametrize("offset", [0, 1])
 @pytest.mark.parametrize("size", [1, 3, 400])

@@ -15,6 +15,21 @@ _RENAMED_SINCE_FORMAT_1 = frozendict(
     }
 )
 
+# Version 3 numbers these fields in order.
+_NAMED_IN_VERSION_2 = frozendict(
+    convergence=(
+        "stopping.steps",
+        "stopping.newer.least",
+        "stopping.newer.most",
+        "stopping.passes",
+        "stopping.passing_gradient",
+        "stopping.idle_steps",
+        "stopping.value_mark",
+        "stopping.gradient_mark",
+    ),
+    recovery=("restarted", "recoveries", "pending_failure"),
+)
+
 
 def check_format(stored: Mapping[str, Any]) -> None:
     if stored.get("format", FORMAT) > FORMAT:
@@ -27,11 +42,23 @@ def save(minimizer: core.Minimizer) -> dict[str, Any]:
 
 def restore(minimizer: core.Minimizer, stored: dict[str, Any], method: str, x: Any) -> None:
     """`method` and `x` are the run's own. Raises ValueError if `stored` is from another."""
-    stored = stored if "format" in stored else _from_format_1(stored, method, x)
+    minimizer.restore(migrated(stored if "format" in stored else _from_format_1(stored, method, x)))
+
+
+def migrated(stored: dict[str, Any]) -> dict[str, Any]:
+    """With the heuristics of earlier versions under their present names."""
     if stored["version"] == 1:  # which had no verifier
         exact = stored["exact"] | {"restarted": [0.0], "recoveries": [0.0]}
         stored = stored | {"version": 2, "exact": exact}
-    minimizer.restore(stored)
+    if stored["version"] == 2:
+        renamed = {
+            name: f"{group}.{position}"
+            for group, names in _NAMED_IN_VERSION_2.items()
+            for position, name in enumerate(names)
+        }
+        exact = {renamed.get(name, name): value for name, value in stored["exact"].items()}
+        stored = stored | {"version": 3, "exact": exact}
+    return stored
 
 
 def _from_format_1(stored: dict[str, Any], method: str, x: Any) -> dict[str, Any]:

@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 lazy import tempfile
-lazy import zipfile
 
 import numpy as np
 lazy import array_api_compat
 
-from conjgrad._base.checkpoints import FORMAT, check_format
+from conjgrad._base.checkpoints import FORMAT, check_format, migrated
 from conjgrad._base.extension import core
 from conjgrad._base.results import Result
 from conjgrad._base.trees import Tree
@@ -123,15 +122,7 @@ def read(path: FilePath) -> dict[str, Any]:
                     stored[part][name] = (
                         arrays[key] if kind == "vectors" else arrays[key].astype(float).tobytes()
                     )
-        except (
-            ValueError,
-            TypeError,
-            KeyError,
-            EOFError,
-            OSError,
-            RuntimeError,
-            zipfile.BadZipFile,
-        ) as error:
+        except Exception as error:  # damage surfaces from zipfile, zlib, tokenize and NumPy alike
             raise ValueError(f"{os.fspath(path)!r} is not a whole checkpoint: {error}") from None
     return stored
 
@@ -145,7 +136,7 @@ def _stored_in(resume: object) -> dict[str, Any] | None:
     if stored is None:
         raise ValueError("resume needs a result from a run with checkpoint=True")
     check_format(stored)
-    return stored
+    return migrated(stored)
 
 
 def _placed(stored: dict[str, Any], x: Any) -> dict[str, Any]:
