@@ -49,7 +49,7 @@ def test_a_ridge_narrower_than_rounding_is_no_minimum(depth, given):
 
 # Runs that a sample would seldom draw, by the verifier's rule that they need.
 NEVER_WRONG = {
-    "a valley too narrow for float32": ("raw_polynomial", [20_526, 24_648, 27_727, 40_241]),
+    "a valley too narrow for float32": ("raw_polynomial", [20_526, 24_648, 27_727, 40_241, 80_026]),
     "the same in more variables": ("ill_conditioned", [41_464]),
     "Lanczos steps that are short enough": ("saddle", [50_484, 50_550, 50_600]),
     "no Gram-Schmidt far from a parabola": ("saddle", [50_296, 50_328, 50_728]),
@@ -61,7 +61,7 @@ NEVER_WRONG = {
     "a fall that is followed": ("raw_polynomial", [50_122]),
     "differences that allow for noise": ("noise", [50_042, 50_128, 50_152]),
     "a misfit that is no noise": ("mixed_units", [50_233, 50_517, 51_169]),
-    "a rise on the way back": ("no_minimum", [50_085]),
+    "a search that reaches back to the origin": ("no_minimum", [50_085]),
     "a lower value that any sample met": ("bound_or_frozen", [60_310]),
     "overlaps that are not yet linear": ("saddle", [60_210]),
     "each variable's own Newton step": ("one_unit_apart", [51]),
@@ -70,6 +70,8 @@ RIGHT = {
     "a ridge that the run travels along": ("no_minimum", [30_823]),
     "a step off a ridge": ("mixed_units", [50_105, 50_295, 50_357]),
     "repeated Gram-Schmidt": ("mixed_units", [50_063, 50_161, 50_191]),
+    "no search for a gain near the noise": ("many_mixed_units", [80_082, 80_343, 80_457]),
+    "a first rate that allows for bounds": ("large_offset", [80_038, 80_254, 80_788]),
     "an exact slope's reach": ("symmetry", [50_230, 50_410, 50_576]),
 }
 

@@ -87,10 +87,10 @@ class RateDescent final : public Descent {
     here_.stay(updates_.update());
     updates_.reset();
     if (found.ending != Ending::found) return fail(here_.diagnose(found.ending));
-    rate_ = unit * found.sample.step / (rate_options_.nesterov ? 1 + rate_options_.momentum : 1);
-    if (rate_options_.adam) {
-      rate_ = found.sample.step * std::sqrt(stats.square / here_.space.size()) / 4;
-    }
+    // A direction that was cut at the bounds is shorter than the gradient that the rate multiplies.
+    const double step = found.sample.step * (line.stats.slope / stats.slope);
+    rate_ = unit * step / (rate_options_.nesterov ? 1 + rate_options_.momentum : 1);
+    if (rate_options_.adam) rate_ = step * std::sqrt(stats.square / here_.space.size()) / 4;
     rate_ *= rate_options_.slowdown(steps_);
     growth_ = 1;
     return true;

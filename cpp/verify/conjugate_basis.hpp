@@ -117,7 +117,7 @@ class ConjugateBasis {
       auto [terms, borrowed, longest] = newton(y, interior_);
       const double total = std::abs(far.curving), misfit = std::abs(far.misfit);
       const bool cancelled = borrowed > 0.75 * total;
-      own = std::abs(far.curving - borrowed);
+      const double shorter = std::exchange(own, std::abs(far.curving - borrowed));
       if (!exact_) set_reach(line, own);
       // Each difference has its own error, of about ε √Hᵢᵢ Σⱼ √Hⱼⱼ |xⱼ|, and those do not cancel.
       const double error = 10 * here_.epsilon() * line.own_step * line.diagonal;
@@ -129,6 +129,7 @@ class ConjugateBasis {
       const double signal = own / (noise_ + here_.noise.cancelled);
       if (growth > 0 && signal > 1e4 && !parabola && !repeat) {
         scale(1 / growth);
+        own = shorter;
         break;
       }
       terms.insert(terms.begin(), {1, &d});

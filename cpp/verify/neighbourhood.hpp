@@ -100,7 +100,7 @@ struct Neighbourhood {
     // Differences in float32 cannot tell a symmetry among variables from a long valley, nor follow
     // its floor closely enough for a rise on both sides to count.
     const bool flat = ahead.kind != rises && behind.kind != rises;
-    const bool mixed = flat ? line.own_step > 0 : ahead.kind == behind.kind && line.diagonal > 0;
+    const bool mixed = line.diagonal > 0 && (flat || ahead.kind == behind.kind);
     if (mixed && line.needs_slopes && !is_double(here.epsilon())) return kInconclusive;
     if (flat) return kMinimum;
     if (ahead.kind == level) return judge_plateau(line, behind.step);

@@ -119,8 +119,8 @@ struct Verifier : Neighbourhood {
     const DirectionStats stats = here.cut(d, space.combine(d, {{{-step, &d}}}, here.gradient), 1);
     if (!(stats.slope < 0)) return kMinimum;
     const double shortest = std::max(allowed.tight * here.x_norm, vanished) / stats.norm_inf;
-    // A gain under the noise is not worth a search, unless it may be that of a long tail.
-    step = std::clamp(noise() / -stats.slope, shortest, 1e3 * shortest);
+    // A gain near the noise is not worth a search, unless it may be that of a long tail.
+    step = std::clamp(4 * noise() / -stats.slope, shortest, 1e3 * shortest);
     step = std::min({step, max_step(d, 1), negligible_gain() / -stats.slope});
     return sample(d, step).slope >= stats.slope / 2 ? kMinimum : search(probe(d), step);
   }
