@@ -56,7 +56,7 @@ NEVER_WRONG = {
     "negative curvature beyond x's size": ("saddle", [50_186, 50_322, 50_846]),
     "a nomination at the gradient's rounding": ("saddle", [50_083, 50_337, 50_563]),
     "values where variables cancel": ("ill_conditioned", [50_101, 50_109, 50_167]),
-    "the errors of differences": ("raw_polynomial", [50_149]),
+    "the errors of differences": ("raw_polynomial", [50_149, 111_958]),
     "terms that do not cancel in f": ("raw_polynomial", [50_055, 50_174, 50_186]),
     "a fall that is followed": ("raw_polynomial", [50_122]),
     "differences that allow for noise": ("noise", [50_042, 50_128, 50_152]),

@@ -87,13 +87,13 @@ class ConjugateBasis {
     line.reach = std::max(around_.probe(line.direction).reach, (1 - 1e-6) * line.own_step);
   }
 
-  // Whether Δg along d is in proportion to y at its end. One under the noise must show that twice.
+  // Whether Δg along d is in proportion to y at its end. Noise or differences must pass twice.
   bool linear(const Vector& d, const Vector& y, double own, double part = 0.382) {
     if (!around_.sample(d, part).finite()) return false;
     const Vector excess = space_.sum_of({{1, &around_.change()}, {-part, &y}});
     return std::abs(space_.dot(excess, d)) < bend_ * own &&
            newton(excess, interior_).decrement < 10 * bend_ * bend_ * own &&
-           (own > noise_ || part > 0.5 || linear(d, y, own, 0.707));
+           ((exact_ && own > noise_) || part > 0.5 || linear(d, y, own, 0.707));
   }
 
   // Gram-Schmidt in H's inner product, repeated while it cancels most of the curvature. Where the
