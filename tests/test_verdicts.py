@@ -50,6 +50,7 @@ def test_a_ridge_narrower_than_rounding_is_no_minimum(depth, given):
 # Runs that a sample would seldom draw, by the verifier's rule that they need.
 NEVER_WRONG = {
     "a valley too narrow for float32": ("raw_polynomial", [20_526, 24_648, 27_727, 40_241, 80_026]),
+    "the same where one side looks level": ("raw_polynomial", [121_542]),
     "the same in more variables": ("ill_conditioned", [41_464]),
     "Lanczos steps that are short enough": ("saddle", [50_484, 50_550, 50_600]),
     "no Gram-Schmidt far from a parabola": ("saddle", [50_296, 50_328, 50_728]),

@@ -92,20 +92,20 @@ struct Neighbourhood {
     if (ahead.kind == falls) return kBetterPoint;
     const Side behind = line.one_sided ? Side{blocked} : scan(line, -1, first_step);
     if (behind.kind == falls) return kBetterPoint;
-    // Values with under four digits, beside what the run has gained, could hide much more. Only a
-    // run that began at its minimum has an excuse for that.
+    // Values with under four digits could hide much more, unless the run began at its minimum.
     const double gained = here.start_value() - here.value;
     const bool travelled = gained > noise() || (gained > 0 && here.x_norm > 2 * here.start_size());
     if (travelled && noise() > 1e-4 * here.value_scale()) return kInconclusive;
-    // Differences in float32 cannot tell a symmetry among variables from a long valley, nor follow
-    // its floor closely enough for a rise on both sides to count.
-    const bool flat = ahead.kind != rises && behind.kind != rises;
-    const bool mixed = line.diagonal > 0 && (flat || ahead.kind == behind.kind);
-    if (mixed && line.needs_slopes && !is_double(here.epsilon())) return kInconclusive;
-    if (flat) return kMinimum;
-    if (ahead.kind == level) return judge_plateau(line, behind.step);
-    if (behind.kind == level) return judge_plateau(line, ahead.step);
-    return (ahead.doubtful || behind.doubtful) && !line.one_sided ? kInconclusive : kMinimum;
+    // Differences in float32 can neither tell a symmetry among variables from a long valley, nor
+    // follow its floor closely enough for a rise to count.
+    const bool blind = line.diagonal > 0 && line.needs_slopes && !is_double(here.epsilon());
+    if (ahead.kind != rises && behind.kind != rises) return blind ? kInconclusive : kMinimum;
+    if (ahead.kind == level || behind.kind == level) {
+      const Verdict verdict = judge_plateau(line, ahead.kind == level ? behind.step : ahead.step);
+      return blind && verdict == kMinimum ? kInconclusive : verdict;
+    }
+    const bool doubt = ahead.doubtful || behind.doubtful || (blind && ahead.kind == behind.kind);
+    return doubt && !line.one_sided ? kInconclusive : kMinimum;
   }
 
  private:
