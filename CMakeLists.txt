@@ -32,7 +32,11 @@ endif()
 include_directories(cpp)
 if(CONJGRAD_SANITIZE)
   add_compile_options(-fsanitize=${CONJGRAD_SANITIZE} -fno-sanitize-recover=all)
-  set(last_options -O1) # it builds in half of the time
+  # Building is most of the time, except for ThreadSanitizer's slow run.
+  set(last_options -Og)
+  if(CONJGRAD_SANITIZE STREQUAL thread)
+    set(last_options -O1)
+  endif()
   add_link_options(-fsanitize=${CONJGRAD_SANITIZE})
 endif()
 

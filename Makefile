@@ -80,5 +80,5 @@ $(VENV)/built: $(SOURCES) $(VENV)/group-build
 	touch $@
 
 $(VENV)/group-%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --group $*
+	$(BIN)/pip install --quiet --no-compile --group $*
 	touch $@
