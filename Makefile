@@ -9,7 +9,7 @@ FIND_EIGEN = -DCMAKE_PREFIX_PATH="$$($(BIN)/python -c 'import site; print(site.g
 # The build folder is kept, so a later build, and the C++ tests, compile only what is new.
 INSTALL := $(BIN)/pip install --no-build-isolation
 
-.PHONY: demo test sanitize sanitize-threads cross cross-arm cross-windows cross-macos lint format bench gpu microbench microbench-build clean
+.PHONY: demo test sanitize sanitize-threads sanitize-pool cross cross-arm cross-windows cross-macos lint format bench gpu microbench microbench-build clean
 
 demo: $(VENV)/built
 	$(BIN)/python examples/denoise.py
@@ -34,6 +34,13 @@ build/asan/built: $(SOURCES) | $(VENV)/built
 sanitize-threads: $(VENV)/group-build
 	$(BIN)/cmake -S . -B build/tsan -G Ninja -DCONJGRAD_SANITIZE=thread -DCONJGRAD_KERNELS=baseline $(FIND_EIGEN)
 	TSAN_OPTIONS=halt_on_error=1 $(BIN)/cmake --build build/tsan --target check
+
+# The pool's own tests alone, which build in seconds.
+sanitize-pool:
+	mkdir -p build
+	$(CXX) -std=c++20 -O1 -fsanitize=thread -Icpp -o build/pool cpp/base/pool.cpp cpp/base/cores.cpp \
+		cpp/base/cpu.cpp cpp/tests/main.cpp cpp/tests/pool.cpp
+	TSAN_OPTIONS=halt_on_error=1 build/pool
 
 # The C++ tests for Arm under qemu-user, for Windows under Wine, and compiled for macOS. Debian:
 # g++-aarch64-linux-gnu qemu-user g++-mingw-w64-x86-64-posix wine wine64.

@@ -36,7 +36,13 @@ def mpiexec():
     def run(ranks, script):
         launcher = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or "mpiexec"
         # With -m mpi4py, an uncaught exception aborts the job instead of hanging it.
-        return output_of([launcher, "-n", str(ranks), sys.executable, "-m", "mpi4py", script])
+        command = [launcher, "-n", str(ranks), sys.executable, "-m", "mpi4py", script]
+        # There may be more ranks than cores, so those that wait must not spin.
+        return output_of(
+            command,
+            MPIR_CVAR_CH4_PROGRESS_THROTTLE="1",
+            MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT="16",
+        )
 
     return run
 
