@@ -87,5 +87,10 @@ def test_rare_runs_end_right(name, seeds):
     assert [seed for seed in seeds if run(name, seed) != "right"] == []
 
 
+@pytest.mark.parametrize("seed", [90_171, 91_927, 92_523, 92_629])
+def test_a_parabola_near_its_noise_is_no_kink(seed):
+    assert run("mixed_units", seed, plain=True) == "right"
+
+
 def test_a_value_that_underflows_ends_the_run():
     assert run("many_separable", 2, plain=True) == "right"

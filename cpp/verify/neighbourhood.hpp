@@ -139,8 +139,8 @@ struct Neighbourhood {
     if (space.size() == 1 && !line.needs_slopes) return {rises, sign * step, height == kInfinity};
     // Growth below the second power is a kink, along which a descent may lie unseen. But a rise far
     // below the diagonal's is what is left of an inexact conjugation.
-    const bool telling = 4 * step <= feasible && height > 1e-3 * line.diagonal * step * step;
-    const bool kink = telling && at(4 * step) < 6 * height;
+    const bool telling = 32 * step <= feasible && height > 1e-3 * line.diagonal * step * step;
+    const bool kink = telling && at(32 * step) < 100 * height;  // clear of an off-centre parabola
     const bool parabola = highest > 1e6 * noise() && sharpest < 10 * height / step / step;
     return {rises, sign * step, kink || (parabola && line.needs_slopes)};
   }
