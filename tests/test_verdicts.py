@@ -52,6 +52,7 @@ NEVER_WRONG = {
     "a valley too narrow for float32": ("raw_polynomial", [20_526, 24_648, 27_727, 40_241, 80_026]),
     "the same where one side looks level": ("raw_polynomial", [121_542]),
     "the same in more variables": ("ill_conditioned", [41_464]),
+    "growth until the values too show the curvature": ("raw_polynomial", [154_767]),
     "Lanczos steps that are short enough": ("saddle", [50_484, 50_550, 50_600]),
     "no Gram-Schmidt far from a parabola": ("saddle", [50_296, 50_328, 50_728]),
     "negative curvature beyond x's size": ("saddle", [50_186, 50_322, 50_846]),

@@ -126,8 +126,8 @@ class ConjugateBasis {
       // Far from a parabola, the overlaps would only spoil the direction.
       const bool wild = (growth > 0 || borrowed > 4 * total) && misfit > 0.1 * total + 10 * noise_;
       const bool repeat = cancelled && !wild && borrowed < 0.1 * last_borrowed;
-      const double signal = own / (noise_ + here_.noise.cancelled);
-      if (growth > 0 && signal > 1e4 && !parabola && !repeat) {
+      const double rise = std::abs(far.value - here_.value), blur = noise_ + here_.noise.cancelled;
+      if (growth > 0 && std::min(own, rise) > 1e4 * blur && !parabola && !repeat) {
         scale(1 / growth);
         own = shorter;
         break;
@@ -138,7 +138,7 @@ class ConjugateBasis {
       if (parabola) line.curvature = far.curving - borrowed;
       last_borrowed = repeat ? borrowed : kInfinity;
       if (repeat) continue;
-      const bool shrink = growth == 0 && pass < kShrinks && (misfit > 10 * noise_ || signal > 100);
+      const bool shrink = !growth && pass < kShrinks && (misfit > 10 * noise_ || own > 100 * blur);
       if (!shrink) growth = std::min({own == 0 ? 1024.0 : 32.0, line.reach, feasible});
       if (parabola || (!shrink && growth < 1.5)) break;
       scale(shrink ? 0.125 : growth);
