@@ -10,6 +10,8 @@ from families import CURVES, FAMILIES, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 WELL_POSED = [
+    "mixed_units",
+    "large_offset",
     "many_mixed_units",
     "flat_at_zero",
     "bound_or_frozen",
