@@ -3,6 +3,7 @@
 
 #include <variant>
 
+#include "matrix/operator.hpp"
 #include "matrix/sparse.hpp"
 #include "problem/iterate.hpp"
 
