@@ -3,6 +3,8 @@
 // g is the new gradient, z = M⁻¹g, and y the change of gradient over the step along d.
 #pragma once
 
+#include <algorithm>
+
 namespace conjgrad {
 
 enum class Beta {
