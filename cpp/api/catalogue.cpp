@@ -82,8 +82,7 @@ std::unique_ptr<Direction> automatic_direction(Iterate& here, const DirectionOpt
       here.space.host_threads() == 0 || size <= kLongestMemory)
     return cg;
   if (size <= 1000) return dense_when_slow(here, std::move(cg));
-  const bool may_look = size <= std::numeric_limits<Column>::max() &&
-                        here.objective.gradient_source() == Gradient::given;
+  const bool may_look = size <= std::numeric_limits<Column>::max() && here.objective.exact();
   return may_look ? newton(here, options, std::move(cg)) : std::move(cg);
 }
 

@@ -40,8 +40,7 @@ Discrepancy discrepancy(Space& space, Objective& objective, const Vector& x, dou
 GradientReport check_gradient(Space& space, const MakeObjective& make, const Vector& x) {
   Budget budget;
   const auto objective = make(budget);
-  require(objective->gradient_source() == Gradient::given,
-          "jac must be True or a callable: there is no gradient to check");
+  require(objective->exact(), "jac must be True or a callable: there is no gradient to check");
   const Evaluation here = objective->evaluate({x}, space.allocate());
   require(std::isfinite(here.value), "fun is not finite at x");
   const Vector gradient = space.clone(here.gradient);

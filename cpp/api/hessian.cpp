@@ -9,7 +9,7 @@ class DenseHessian {
   DenseHessian(Space& space, Objective& objective, Budget& budget, const Vector& x)
       : here_(space, objective, budget, x),
         size_(space.size()),
-        given_(objective.gradient_source() == Gradient::given),
+        given_(objective.exact()),
         x_(space, here_.x),
         move_(space.allocate()),
         spare_(space.allocate()) {

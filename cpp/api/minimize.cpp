@@ -65,7 +65,7 @@ std::unique_ptr<Optimizer> Minimizer::make_optimizer(const Options& options) {
                 (method_.name == "cg" && !method_.beta),
             R"(the Hessian is for the methods "auto", "cg" and "lbfgs")");
     require(!options.preconditioner, "give either the Hessian or a preconditioner");
-    require(options.hessian || here_.objective.gradient_source() == Gradient::given,
+    require(options.hessian || here_.objective.exact(),
             "hess_sparsity needs jac, since it takes differences of the gradient");
   }
 
@@ -171,7 +171,7 @@ std::pair<Outcome, double> line_minimize(Space& space, const MakeObjective& make
   Outcome outcome = outcome_at(here, status);
   outcome.x = here.x;
   outcome.iterations = step != 0;
-  if (objective->gradient_source() != Gradient::given) outcome.gradient = nullptr;
+  if (!objective->exact()) outcome.gradient = nullptr;
   return {outcome, step};
 }
 

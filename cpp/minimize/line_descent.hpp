@@ -97,7 +97,7 @@ class LineDescent final : public Descent {
       return wolfe_search(ray, search, here_.noise, c2,
                           may_interpolate(line) ? &shortcut_ : nullptr);
     }
-    if (here_.objective.gradient_source() == Gradient::given) {
+    if (here_.objective.exact()) {
       return exact_search(ray, search, here_.noise);
     }
     const Found found = value_search(ray, search, here_.noise);
@@ -115,7 +115,7 @@ class LineDescent final : public Descent {
     const Budget& budget = here_.budget;
     if (options_.end_evaluated && budget.iterations + 1 == budget.limits().iterations) return false;
     // Where values are lost in rounding, so are their differences, which interpolation magnifies.
-    return here_.objective.gradient_source() == Gradient::given ||
+    return here_.objective.exact() ||
            -line.step * line.stats.slope >= 100 * here_.noise.at(here_.value);
   }
 

@@ -5,7 +5,7 @@ namespace conjgrad {
 
 std::pair<Status, double> line_minimize(Iterate& here, const Vector& direction) {
   Space& space = here.space;
-  const bool has_gradient = here.objective.gradient_source() == Gradient::given;
+  const bool has_gradient = here.objective.exact();
   has_gradient ? here.start() : here.start_without_gradient();
 
   const double slope = has_gradient ? space.dot(here.gradient, direction) : 0;

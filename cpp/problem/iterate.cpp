@@ -197,7 +197,7 @@ bool Iterate::resume() {
     space.place(point, point, 0, point, box);
   const bool known = evaluated || !best_step_;
   const auto as_before = [&] {
-    if (!evaluated || objective.gradient_source() != Gradient::given)
+    if (!evaluated || !objective.exact())
       return objective.value({.x = evaluated_x(), .box = box}, space.allocate()) ==
              (evaluated ? value : best_value_);
     const double old_value = value, old_norm = gradient_norm;

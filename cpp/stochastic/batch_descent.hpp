@@ -32,8 +32,7 @@ class BatchDescent final : public Optimizer {
     if (!options_.rule || !order_.between_epochs()) return std::nullopt;
     if (!here_.evaluated) measure_all_rows();
     if (here_.objective.partial()) return Status::max_time;
-    if (options_.rule(here_) &&
-        here_.objective.gradient_source() == Gradient::forward_differences) {
+    if (options_.rule(here_) && here_.objective.forward()) {
       if (here_.budget.refusal(6 * here_.objective.cost())) return std::nullopt;
       here_.objective.refine();
       measure_all_rows();
