@@ -122,6 +122,8 @@ def read(path: FilePath) -> dict[str, Any]:
                     stored[part][name] = (
                         arrays[key] if kind == "vectors" else arrays[key].astype(float).tobytes()
                     )
+        except MemoryError:
+            raise
         except Exception as error:  # damage surfaces from zipfile, zlib, tokenize and NumPy alike
             raise ValueError(f"{os.fspath(path)!r} is not a whole checkpoint: {error}") from None
     return stored
